@@ -1,0 +1,31 @@
+"""Exact, fast agent-based simulation of the particle systems behind Fleming-Viot processes."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `fvagents --help` loads neither Mesa nor Numba.
+_NAMES_BY_MODULE = {
+    "errors": ["InputError"],
+    "theory.ewens_pitman": ["EwensPitman"],
+    "theory.lines_of_descent": ["LinesOfDescent"],
+    "theory.chain": ["ExactChain"],
+}
+_MODULE_BY_NAME = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_SUBMODULES = ["collectors", "inference", "theory", "viz"]
+
+__all__ = sorted(_MODULE_BY_NAME)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"fvagents.{name}")
+    if name not in _MODULE_BY_NAME:
+        raise AttributeError(f"module 'fvagents' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"fvagents.{_MODULE_BY_NAME[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

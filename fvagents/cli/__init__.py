@@ -1,0 +1,29 @@
+"""The command line. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from fvagents.errors import InputError
+
+app = typer.Typer(
+    help="Simulate the particle systems behind Fleming-Viot processes, and fit their laws to counts.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    """Run the command line; bad input and failed file operations end in one line, without a traceback."""
+    try:
+        app(prog_name="fvagents")
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
