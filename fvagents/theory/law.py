@@ -1,0 +1,227 @@
+"""What every law shares: the methods of a frozen scipy.stats distribution, and broadcasting."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fvagents.checks import whole
+from fvagents.errors import InputError
+from fvagents.theory.special import log1mexp
+
+LOG_HALF = -math.log(2)
+MOST_ORDER = 100
+MOST_TERMS = 10**7
+
+
+def numbers(name: str, values: Any) -> np.ndarray:
+    """A number, or an array of them, as floats."""
+    try:
+        return np.asarray(values).astype(float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number or an array of numbers; got {values!r:.200}") from None
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """The Generator that a seed, a Generator or None stands for."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a seed of at least 0, a Generator or None; got {rng!r}") from None
+
+
+def shape_of(size: Any) -> tuple[int, ...]:
+    """The shape that a sampler's `size` asks for."""
+    return () if size is None else tuple(whole("size", length) for length in np.atleast_1d(size).tolist())
+
+
+class Law(ABC):
+    """A law on the real line, with the methods of a frozen scipy.stats distribution.
+
+    A subclass defines the abstract methods. Those that take an array get a flat one whose points lie in the
+    support, below its upper end; each tail need only be accurate where it is the smaller of the two.
+    """
+
+    @abstractmethod
+    def support(self) -> tuple[Any, Any]:
+        """The least and the greatest possible value."""
+
+    @abstractmethod
+    def mean(self) -> float: ...
+
+    @abstractmethod
+    def var(self) -> float: ...
+
+    @abstractmethod
+    def _moment(self, order: int, centre: float) -> float:
+        """E (X - centre)^order."""
+
+    @abstractmethod
+    def _logcdf(self, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _logsf(self, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _quantile(self, log_chance: np.ndarray, upper: bool) -> np.ndarray:
+        """The least x with logcdf(x) ≥ log_chance or, if `upper`, with logsf(x) ≤ log_chance."""
+
+    @abstractmethod
+    def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray: ...
+
+    def std(self) -> float:
+        return math.sqrt(self.var())
+
+    def median(self) -> float:
+        return self.ppf(0.5)
+
+    def moment(self, order: Any) -> Any:
+        """E X^order."""
+        moment = np.vectorize(lambda r: self._moment(whole("order", r, most=MOST_ORDER), 0.0), [float])
+        return moment(order)[()]
+
+    def stats(self, moments: str = "mv") -> Any:
+        """Those named of the mean (m), variance (v), skewness (s) and excess kurtosis (k)."""
+        if not moments or set(moments) - set("mvsk"):
+            raise InputError(f"moments must be made of the letters m, v, s and k; got {moments!r}")
+        mean, var = self.mean(), self.var()
+        found = {"m": mean, "v": var, "s": math.nan, "k": math.nan}
+        if set(moments) & set("sk") and var > 0:
+            # The first moment about the rounded mean is not quite zero.
+            first, third, fourth = (self._moment(order, mean) for order in (1, 3, 4))
+            found["s"] = (third - 3 * first * var) / var**1.5
+            found["k"] = (fourth - 4 * first * third) / var**2 - 3
+        wanted = tuple(value for letter, value in found.items() if letter in moments)
+        return wanted if len(wanted) > 1 else wanted[0]
+
+    def logcdf(self, x: Any) -> Any:
+        """log P(X ≤ x)."""
+        return self._log_tail(numbers("x", x), upper=False)[()]
+
+    def logsf(self, x: Any) -> Any:
+        """log P(X > x)."""
+        return self._log_tail(numbers("x", x), upper=True)[()]
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x)."""
+        return np.exp(self.logcdf(x))
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x)."""
+        return np.exp(self.logsf(x))
+
+    def ppf(self, q: Any) -> Any:
+        """The least x in the support with P(X ≤ x) ≥ q; NaN for q outside [0, 1]."""
+        return self._inverse(numbers("q", q), upper=False)[()]
+
+    def isf(self, q: Any) -> Any:
+        """The least x in the support with P(X > x) ≤ q; NaN for q outside [0, 1]."""
+        return self._inverse(numbers("q", q), upper=True)[()]
+
+    def interval(self, confidence: Any = 0.95) -> tuple[Any, Any]:
+        """The ends of the central interval that holds at least this share of the law."""
+        outside = (1 - numbers("confidence", confidence)) / 2
+        if not np.all((outside >= 0) & (outside <= 0.5)):
+            raise InputError(f"confidence must lie between 0 and 1; got {confidence!r}")
+        return self.ppf(outside), self.isf(outside)
+
+    def rvs(self, size: Any = None, random_state: Any = None, *, rng: Any = None) -> Any:
+        """Independent draws. `random_state` and `rng` are two names for the seed or Generator."""
+        shape = shape_of(size)
+        return self._rvs(math.prod(shape), generator(random_state if rng is None else rng)).reshape(shape)[()]
+
+    def _log_tail(self, x: np.ndarray, upper: bool) -> np.ndarray:
+        low, high = self.support()
+        result = np.where(np.isnan(x), np.nan, np.where((x < low) == upper, 0.0, -np.inf))
+        inside = (x >= low) & (x < high)
+        if inside.any():
+            wanted, other = (self._logsf, self._logcdf) if upper else (self._logcdf, self._logsf)
+            points = x[inside]
+            tail = np.array(wanted(points), dtype=float)
+            if (large := tail > LOG_HALF).any():
+                tail[large] = log1mexp(other(points[large]))
+            result[inside] = tail
+        return result
+
+    def _inverse(self, q: np.ndarray, upper: bool) -> np.ndarray:
+        low, high = self.support()
+        result = np.where(q == int(upper), float(low), np.where(q == int(not upper), float(high), np.nan))
+        if (inside := (q > 0) & (q < 1)).any():
+            result[inside] = self._quantile(np.log(q[inside]), upper)
+        return result
+
+
+class DiscreteLaw(Law):
+    """A law on the whole numbers. The arrays that its private methods get are of int64."""
+
+    @abstractmethod
+    def _logpmf(self, k: np.ndarray) -> np.ndarray:
+        """As `logpmf`, within the support, both ends included."""
+
+    @abstractmethod
+    def _log_mgf(self, lam: float) -> float:
+        """As `log_mgf`, for one finite lam other than 0."""
+
+    def logpmf(self, k: Any) -> Any:
+        """log P(X = k)."""
+        k = numbers("k", k)
+        low, high = self.support()
+        result = np.where(np.isnan(k), np.nan, -np.inf)
+        if (inside := (k >= low) & (k <= min(high, 2**62)) & (k == np.floor(k))).any():
+            result[inside] = self._logpmf(k[inside].astype(np.int64))
+        return result[()]
+
+    def pmf(self, k: Any) -> Any:
+        """P(X = k)."""
+        return np.exp(self.logpmf(k))
+
+    def log_mgf(self, lam: Any) -> Any:
+        """log E exp(lam X)."""
+        values = numbers("lam", lam)
+        if not np.isfinite(values).all():
+            raise InputError(f"lam must be finite; got {lam!r:.200}")
+        return np.vectorize(lambda one: self._log_mgf(float(one)) if one else 0.0, [float])(values)[()]
+
+    def expect(self, func: Callable[[np.ndarray], Any] = np.positive) -> float:
+        """E func(X), leaving out tails of chance 1e-30. `func` takes an array."""
+        low, high = int(self.ppf(1e-30)), int(self.isf(1e-30))
+        if high - low > MOST_TERMS:
+            raise InputError(f"the law spreads over more than {MOST_TERMS:,} values; average over rvs instead")
+        k = np.arange(low, high + 1)
+        chances = self.pmf(k)
+        return float(np.sum(chances[chances > 0] * func(k[chances > 0].astype(float))))
+
+    def entropy(self) -> float:
+        """Shannon's entropy, in nats."""
+        return -self.expect(self.logpmf)
+
+    def _log_tail(self, x: np.ndarray, upper: bool) -> np.ndarray:
+        low, high = self.support()
+        inside = (x >= low) & (x < min(high, 2**62))
+        result = np.where(np.isnan(x), np.nan, np.where((x < low) == upper, 0.0, -np.inf))
+        result[inside] = super()._log_tail(x[inside].astype(np.int64), upper)
+        return result
+
+    def _quantile(self, log_chance: np.ndarray, upper: bool) -> np.ndarray:
+        # Cantelli's inequality brackets every quantile. The slack makes ppf(cdf(k)) = k despite rounding.
+        low, high = self.support()
+        with np.errstate(over="ignore"):
+            odds = np.exp((log1mexp(log_chance) - log_chance) * (-0.5 if upper else 0.5))
+        below = np.maximum(np.floor(self.mean() - self.std() * odds) - 2, low - 1).astype(np.int64)
+        above = np.minimum(np.ceil(self.mean() + self.std() / odds) + 1, min(high, 2**61)).astype(np.int64)
+        slack = 1e-12 * np.abs(log_chance) + 2e-16
+        # Steps that double from the mean keep the search away from the far tails, which cost more.
+        probe = np.full(below.shape, int(self.mean()))
+        step = int(self.std()) + 1
+        while (open_ := above - below > 1).any():
+            k = np.clip(probe[open_], below[open_] + 1, above[open_] - 1)
+            excess = self._log_tail(k, upper) - log_chance[open_]
+            reached = (-excess if upper else excess) >= -slack[open_]
+            above[open_] = np.where(reached, k, above[open_])
+            below[open_] = np.where(reached, below[open_], k)
+            stride = np.minimum(step, (above[open_] - below[open_]) // 2)
+            probe[open_] = np.where(reached, k - stride, k + stride)
+            step = min(2 * step, 2**61)
+        return above
