@@ -1,0 +1,206 @@
+"""The rates of every particle model, written from their definitions and apart from the simulator."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.theory.chain_states import Key, OrderedSpace, Space, Victim
+
+Move = tuple[Key, float]
+Table = Any  # nested lists of floats, which are quicker to index than arrays
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The weight g of a replacement. `strengths` is a table, or a function from frequencies to one."""
+
+    name: str
+    strengths: Table | Callable[[np.ndarray], Any]
+    space: Space
+    paired: bool = False
+    intensity: float = 1.0
+    homozygote: float = 0.0
+
+    def checked(self, values: Any) -> Table:
+        table = checks.table(self.name, values, 2 if self.name in ("diploid", "game") else 1)
+        if len(table) != self.space.kinds:
+            raise InputError(
+                f"{self.name} has {len(table)} entries a side, but the number of types or classes is "
+                f"{self.space.kinds}; base, matrix or classes sets that number"
+            )
+        if self.name == "diploid" and not np.allclose(table, table.T, rtol=_ROUNDING, atol=0):
+            raise InputError(f"diploid must be symmetric; got {table.tolist()}")
+        return table.tolist()
+
+    def table(self, counts: dict[int, int]) -> Table:
+        if not callable(self.strengths):
+            return self.strengths
+        kinds = [x % self.space.kinds for x in counts]
+        frequencies = np.bincount(kinds, list(counts.values()), self.space.kinds) / self.space.n
+        return self.checked(self.strengths(frequencies))
+
+    def weight(self, table: Table, counts: dict[int, int], victim: Victim, parent: int) -> float:
+        n, kinds = self.space.n, self.space.kinds
+        if self.name == "fertility":
+            return self.scaled(table[parent % kinds])
+        if self.name == "viability":
+            return self.scaled(table[victim.type % kinds])
+        if self.paired:
+            return self.pair_weight(table, parent, victim.mate)
+        left_out = parent if self.name == "game" else victim.type
+        total = sum((c - (x == left_out)) * self._between(table, parent, x) for x, c in counts.items())
+        return self.scaled(total / (n - 1))
+
+    def pair_weight(self, table: Table, x: int, y: int) -> float:
+        return self.scaled(self._between(table, x, y))
+
+    def scaled(self, strength: float) -> float:
+        weight = self._unchecked(strength)
+        if weight < -_ROUNDING:
+            raise InputError(
+                f"{self.name} value {strength:g} gives the weight {weight:g}; none may be below 0"
+            )
+        return max(weight, 0.0)
+
+    def least_weight(self) -> float:
+        """The weight of the table's least entry, kept within 0 and 1."""
+        if callable(self.strengths):
+            raise InputError(f"by_level with a frequency-dependent {self.name} needs least_weight")
+        table = np.array(self.strengths)
+        least = table.min()
+        if self.homozygote:
+            own = table + self.homozygote * np.eye(len(table))
+            least = min(least, own.min()) if self.space.infinite else own.min()
+        return min(1.0, max(0.0, self._unchecked(least)))
+
+    def _unchecked(self, strength: float) -> float:
+        return 1 + (self.intensity * (strength - 1) if self.name == "game" else 2 * strength / self.space.n)
+
+    def _between(self, table: Table, x: int, y: int) -> float:
+        return table[x % self.space.kinds][y % self.space.kinds] + self.homozygote * (x == y)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A model. Row x of `mutation` is the law of the kind to which kind x mutates."""
+
+    space: Space
+    theta: float
+    mutation: Table
+    policy: str
+    alpha: float = 0.0
+    clock: str = "constant"
+    selection: Selection | None = None
+    look_down_rate: float = 0.0  # 0 unless levels are followed
+    insert: bool = True
+    pairing_rate: float = 0.0
+    rho: float = 0.0
+    recombination: Table = None
+
+    def moves(self, key: Key) -> Iterator[Move]:
+        """Every event of a Markov model, as the key that it leads to and its rate."""
+        counts = self.space.counts(key)
+        table = self.selection.table(counts) if self.selection else None
+        for victim in self.space.victims(key):
+            others = _without(counts, victim.type)
+            rates: dict[int, float] = {}
+            if self.policy == "urn":
+                n = self.space.n
+                clock = (n - 1) / (n - 1 - self.alpha * len(others)) if self.clock == "markov" else 1
+                for new, mass, _ in self._urn_draws(others):
+                    _add(rates, new, clock / 2 * self._weight(table, counts, victim, new) * mass)
+            else:
+                for parent, count in others.items():
+                    _add(rates, parent, count * self._excess(self._weight(table, counts, victim, parent)) / 2)
+                for new, chance in self._mutants(victim.type):
+                    _add(rates, new, self.theta / 2 * chance)
+            if self.rho:
+                for partner, count in others.items():
+                    for new, chance in enumerate(self.recombination[victim.type][partner]):
+                        _add(rates, new, self.rho * count / (self.space.n - 1) * chance)
+            for new, rate in rates.items():
+                if rate and new != victim.type:
+                    yield self.space.replaced(key, victim, new), victim.number * rate
+        if self.look_down_rate:
+            yield from self._look_downs(key)
+        if self.pairing_rate:
+            yield from self._re_pairings(key, table)
+
+    def pending_jumps(self, key: Key) -> dict[Move, float]:
+        """The semi-Markov urn's draws: the chance of each (next key, rate of the wait before it)."""
+        n, counts = self.space.n, self.space.counts(key)
+        table = self.selection.table(counts) if self.selection else None
+        victims = self.space.victims(key)
+        weights = [victim.number * self._weight(table, counts, victim, victim.type) for victim in victims]
+        if not sum(weights):
+            raise InputError("the semi-markov clock needs viability weights above 0, or it can draw nobody")
+        total_rate = n * (self.theta + n - 1) / 2
+        jumps: dict[Move, float] = {}
+        for victim, weight in zip(victims, weights, strict=True):
+            for new, mass, plain_mass in self._urn_draws(_without(counts, victim.type)):
+                if weight and mass:
+                    jump = (self.space.replaced(key, victim, new), total_rate * (plain_mass / mass))
+                    _add(jumps, jump, weight / sum(weights) * mass / (self.theta + n - 1))
+        return jumps
+
+    def _urn_draws(self, others: dict[int, int]) -> Iterator[tuple[int, float, float]]:
+        """Each type that the urn can give, its mass, and the mass that it would have at alpha = 0."""
+        for new, chance in self._mutants(0):
+            yield new, (self.theta + self.alpha * len(others)) * chance, self.theta * chance
+        for parent, count in others.items():
+            yield parent, count - self.alpha, count
+
+    def _mutants(self, old: int) -> Iterator[tuple[int, float]]:
+        unused_label = self.space.kinds * self.space.n if self.space.infinite else 0
+        return ((unused_label + kind, p) for kind, p in enumerate(self.mutation[old % self.space.kinds]) if p)
+
+    def _weight(self, table: Table, counts: dict[int, int], victim: Victim, parent: int) -> float:
+        return self.selection.weight(table, counts, victim, parent) if self.selection else 1.0
+
+    def _excess(self, weight: float) -> float:
+        if weight < self.look_down_rate - _ROUNDING:
+            raise InputError(f"least_weight is {self.look_down_rate:g}, but a weight of {weight:g} occurs")
+        return max(weight - self.look_down_rate, 0.0)
+
+    def _look_downs(self, key: Key) -> Iterator[Move]:
+        for upper in range(1, self.space.n):
+            above = key[upper:-1] if self.insert else key[upper + 1 :]
+            for parent in key[:upper]:
+                yield self.space.key_of((*key[:upper], parent, *above)), self.look_down_rate
+
+    def _re_pairings(self, key: Key, table: Table) -> Iterator[Move]:
+        def product(types: list[int] | Key, i: int, j: int) -> float:
+            if not self.selection:
+                return 1.0
+            weight = self.selection.pair_weight
+            return weight(table, types[i], types[i + 1]) * weight(table, types[j], types[j + 1])
+
+        n = self.space.n
+        choices = (n // 2) * (n // 2 - 1) / 2
+        for i, j, number in cast(OrderedSpace, self.space).couples(key):
+            old = product(key, i, j)
+            for swapped in (j, j + 1):
+                types = list(key)
+                types[i + 1], types[swapped] = types[swapped], types[i + 1]
+                accepted = min(1.0, product(types, i, j) / old) if old else 1.0
+                yield self.space.key_of(types), n * self.pairing_rate * number / choices / 2 * accepted
+
+
+def two_locus_kernel(first: int, second: int) -> np.ndarray:
+    """The table H[x, y, z] by which (a, b) meeting (a′, b′) becomes (a, b′)."""
+    types = np.arange(first * second)
+    return np.eye(len(types))[(types - types % second)[:, None] + types % second]
+
+
+def _without(counts: dict[int, int], leaving: int) -> dict[int, int]:
+    return {x: count - (x == leaving) for x, count in counts.items() if count > (x == leaving)}
+
+
+def _add(totals: dict[Any, float], key: Any, amount: float) -> None:
+    totals[key] = totals.get(key, 0.0) + amount

@@ -1,0 +1,241 @@
+"""The states of an exact chain: how they are listed, changed and shown.
+
+Inside a chain a type is the integer `kind + kinds * label`. On finite alleles the kind is the allele and the
+label is 0. On infinite alleles the kind is the class, and the label tells its alleles apart.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, combinations_with_replacement, pairwise, product
+from typing import Any, NamedTuple
+
+Key = tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """A state of the population.
+
+    On finite alleles `counts[x]` is the count of type x, zeros included. On infinite alleles `counts` lists
+    the counts of the types present, largest first, and `classes` their classes. `arrangement` is empty unless
+    the chain follows levels or pairs. Then it gives each individual's type as an index into `counts`, from
+    level 1 up, or with mates side by side.
+    """
+
+    counts: tuple[int, ...]
+    classes: tuple[int, ...]
+    arrangement: tuple[int, ...] = ()
+
+    @property
+    def k(self) -> int:
+        """The number of types present."""
+        return len(self.counts) - self.counts.count(0)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The counts of the types present, largest first."""
+        return tuple(sorted(filter(None, self.counts), reverse=True))
+
+    @property
+    def heterozygosity(self) -> float:
+        """The chance that two different individuals differ in type."""
+        n = sum(self.counts)
+        return 1 - sum(count * (count - 1) for count in self.counts) / (n * (n - 1))
+
+    @property
+    def pairs(self) -> tuple[tuple[int, int], ...]:
+        """The types of each pair of mates, sorted."""
+        return _sorted_pairs(self.arrangement)
+
+    def in_class(self, index: int) -> int:
+        """The number of individuals whose type lies in a class."""
+        return sum(count for count, kind in zip(self.counts, self.classes, strict=True) if kind == index)
+
+
+class Victim(NamedTuple):
+    """Individuals that the rules cannot tell apart, and the place of one of them."""
+
+    type: int
+    number: int
+    place: int = -1
+    mate: int = -1
+
+
+@dataclass(frozen=True)
+class Space:
+    """States in which only the counts matter. A key is a sorted tuple of (type, count)."""
+
+    n: int
+    kinds: int
+    infinite: bool
+
+    def size(self) -> float:
+        """The number of states, or infinity where it is too large to be worth counting."""
+        if not self.infinite:
+            return _multisets(self.kinds, self.n)
+        if self.n * self.kinds > 2000:
+            return math.inf
+        ways = [1] + [0] * self.n
+        for block, _ in product(range(1, self.n + 1), range(self.kinds)):
+            for total in range(block, self.n + 1):
+                ways[total] += ways[total - block]
+        return ways[-1]
+
+    def keys(self) -> Iterator[Key]:
+        if self.infinite:
+            for blocks in _partitions(self.n, self.kinds, (self.n, self.kinds)):
+                yield self.key_of_counts({self.kinds * i + kind: c for i, (c, kind) in enumerate(blocks)})
+            return
+        for k in range(1, min(self.n, self.kinds) + 1):
+            for present in combinations(range(self.kinds), k):
+                for cuts in combinations(range(1, self.n), k - 1):
+                    yield tuple(zip(present, (b - a for a, b in pairwise((0, *cuts, self.n))), strict=True))
+
+    def key_of_counts(self, counts: dict[int, int]) -> Key:
+        if not self.infinite:
+            return tuple(sorted(item for item in counts.items() if item[1]))
+        blocks = sorted((-count, x % self.kinds) for x, count in counts.items() if count)
+        return tuple((kind + self.kinds * label, -count) for label, (count, kind) in enumerate(blocks))
+
+    def key_of(self, types: Iterable[int]) -> Key:
+        return self.key_of_counts(Counter(types))
+
+    def counts(self, key: Key) -> dict[int, int]:
+        return dict(key)
+
+    def victims(self, key: Key) -> list[Victim]:
+        return [Victim(x, count) for x, count in key]
+
+    def replaced(self, key: Key, victim: Victim, new: int) -> Key:
+        counts = dict(key)
+        counts[victim.type] -= 1
+        counts[new] = counts.get(new, 0) + 1
+        return self.key_of_counts(counts)
+
+    def orderings(self, key: Key) -> int:
+        """The chance of a key among those with its counts after a shuffle, up to a factor."""
+        return 1
+
+    def state(self, key: Key) -> State:
+        counts = self.counts(key)
+        types = self._shown_types(counts)
+        return State(tuple(counts.get(x, 0) for x in types), tuple(x % self.kinds for x in types))
+
+    def _shown_types(self, counts: dict[int, int]) -> list[int]:
+        if self.infinite:
+            return sorted(counts, key=lambda x: (-counts[x], x % self.kinds, x))
+        return list(range(self.kinds))
+
+
+class OrderedSpace(Space):
+    """States in which every place matters. A key is the tuple of types; mates sit at places 2i and 2i + 1."""
+
+    def size(self) -> float:
+        if self.n > 64:
+            return math.inf
+        if not self.infinite:
+            return self.kinds**self.n
+        ways = [1]  # by the number of types
+        for _ in range(self.n):
+            ways = [
+                k * same + self.kinds * fewer
+                for k, (same, fewer) in enumerate(zip([*ways, 0], [0, *ways], strict=True))
+            ]
+        return sum(ways)
+
+    def keys(self) -> Iterator[Key]:
+        keys: list[Key] = [()]
+        for _ in range(self.n):
+            keys = [(*key, x) for key in keys for x in self._next_types(key)]
+        return iter(keys)
+
+    def _next_types(self, key: Key) -> list[int]:
+        seen = sorted(set(key)) if self.infinite else []
+        return seen + [kind + self.kinds * len(seen) for kind in range(self.kinds)]
+
+    def key_of(self, types: Iterable[int]) -> Key:
+        if not self.infinite:
+            return tuple(types)
+        labels: dict[int, int] = {}
+        return tuple(x % self.kinds + self.kinds * labels.setdefault(x, len(labels)) for x in types)
+
+    def counts(self, key: Key) -> dict[int, int]:
+        return Counter(key)
+
+    def victims(self, key: Key) -> list[Victim]:
+        return [Victim(x, 1, place, key[min(place ^ 1, self.n - 1)]) for place, x in enumerate(key)]
+
+    def replaced(self, key: Key, victim: Victim, new: int) -> Key:
+        return self.key_of((*key[: victim.place], new, *key[victim.place + 1 :]))
+
+    def couples(self, key: Key) -> Iterator[tuple[int, int, int]]:
+        """The places of two distinct pairs, and the number of such choices that they stand for."""
+        return ((i, j, 1) for i, j in combinations(range(0, self.n, 2), 2))
+
+    def state(self, key: Key) -> State:
+        index = {x: i for i, x in enumerate(self._shown_types(self.counts(key)))}
+        counted = super().state(key)
+        return State(counted.counts, counted.classes, tuple(index[x] for x in key))
+
+
+class PairSpace(OrderedSpace):
+    """Pairs of finite alleles, in no order. A key lists the sorted pairs end to end."""
+
+    def size(self) -> float:
+        return _multisets(self.kinds * (self.kinds + 1) // 2, self.n // 2)
+
+    def keys(self) -> Iterator[Key]:
+        genotypes = combinations_with_replacement(range(self.kinds), 2)
+        return (_end_to_end(pairs) for pairs in combinations_with_replacement(genotypes, self.n // 2))
+
+    def key_of(self, types: Iterable[int]) -> Key:
+        return _end_to_end(_sorted_pairs(tuple(types)))
+
+    def victims(self, key: Key) -> list[Victim]:
+        return [
+            Victim(key[place + side], number, place + side, key[place + 1 - side])
+            for place, number in self._runs(key)
+            for side in (0, 1)
+        ]
+
+    def couples(self, key: Key) -> Iterator[tuple[int, int, int]]:
+        # Two pairs of one genotype {a,b} can still become {a,a} and {b,b}.
+        runs = self._runs(key)
+        yield from ((i, i + 2, math.comb(number, 2)) for i, number in runs if number > 1)
+        yield from ((i, j, first * second) for (i, first), (j, second) in combinations(runs, 2))
+
+    def orderings(self, key: Key) -> int:
+        ways = math.factorial(self.n // 2)
+        for place, number in self._runs(key):
+            ways = ways // math.factorial(number) * (1 if key[place] == key[place + 1] else 2**number)
+        return ways
+
+    def _runs(self, key: Key) -> list[tuple[int, int]]:
+        runs, place = [], 0
+        for number in Counter(_sorted_pairs(key)).values():
+            runs.append((place, number))
+            place += 2 * number
+        return runs
+
+
+def _sorted_pairs(types: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
+    return tuple(sorted((a, b) if a <= b else (b, a) for a, b in zip(types[::2], types[1::2], strict=True)))
+
+
+def _end_to_end(pairs: Iterable[tuple[int, ...]]) -> Key:
+    return tuple(x for pair in pairs for x in pair)
+
+
+def _multisets(kinds: int, size: int) -> float:
+    return math.comb(size + kinds - 1, size) if min(size, kinds) < 64 else math.inf
+
+
+def _partitions(n: int, kinds: int, largest: tuple[int, int]) -> Iterator[tuple[tuple[int, int], ...]]:
+    """The multisets of blocks (size, kind), none above `largest`, whose sizes sum to n."""
+    if not n:
+        yield ()
+    for block in product(range(1, min(n, largest[0]) + 1), range(kinds)):
+        if block <= largest:
+            yield from ((block, *rest) for rest in _partitions(n - block[0], kinds, block))
