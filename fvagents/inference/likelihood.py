@@ -1,0 +1,163 @@
+"""The Ewens-Pitman likelihood of a spectrum: its maximum, its profiles, and the uncertainty that it leaves.
+
+Everything costs time in proportion to the number of distinct sizes, whatever n and k are.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq
+
+from fvagents.compiled import jit
+from fvagents.inference.spectrum import Spectrum
+from fvagents.theory.special import harmonic, log_rising, log_stepped
+
+_NEARLY_ONE = 1 - 1e-15
+# The grid of (α, θ) reaches down to this far below the greatest log-likelihood.
+_GRID_DEPTH = 12.0
+_GRID_SHAPE = (80, 32)
+
+
+def log_likelihood(spectrum: Spectrum, alpha: float, theta: float) -> float:
+    """The log EPPF: the chance of one partition of labelled items with these counts."""
+    return (
+        _openings(spectrum.n, spectrum.k, alpha, theta)
+        + _joins(spectrum.sizes, spectrum.multiplicities, alpha)[0]
+    )
+
+
+@jit
+def _openings(n: int, k: int, alpha: float, theta: float) -> float:
+    """The part of the log-likelihood that holds θ."""
+    return log_stepped(theta + alpha, alpha, k - 1.0) - log_rising(theta + 1, n - 1.0)
+
+
+@jit
+def _joins(sizes: np.ndarray, multiplicities: np.ndarray, alpha: float) -> tuple[float, float]:
+    """The part that is free of θ, and its derivative in α."""
+    value = slope = 0.0
+    for i in range(len(sizes)):
+        if sizes[i] > 1:
+            value += multiplicities[i] * log_rising(1 - alpha, sizes[i] - 1.0)
+            slope -= multiplicities[i] * harmonic(1 - alpha, sizes[i] - 1.0)
+    return value, slope
+
+
+@jit
+def _opening_slopes(n: int, k: int, alpha: float, theta: float) -> tuple[float, float]:
+    """The derivatives of `_openings` in α and in θ."""
+    last = k - 1.0
+    if alpha * k < 1e-4 * theta:
+        # The closed forms cancel here, so expand 1/(θ + iα) in powers of α/θ.
+        ratio, first = alpha / theta, last * k / 2
+        by_alpha = (first - ratio * (first * (2 * last + 1) / 3 - ratio * first**2)) / theta
+        by_theta = (last - alpha * by_alpha) / theta
+    else:
+        by_theta = harmonic((theta + alpha) / alpha, last) / alpha
+        by_alpha = (last - theta * by_theta) / alpha
+    return by_alpha, by_theta - harmonic(theta + 1, n - 1.0)
+
+
+def _root(function: Callable[[float], float], low: float, high: float) -> float:
+    return brentq(function, low, high, xtol=1e-15, maxiter=500)
+
+
+def _falling_root(function: Callable[[float], float], start: float, step: float) -> float:
+    """Where a function that is positive at `start` first falls to 0, in the direction of `step`."""
+    while function(start + step) > 0:
+        start, step = start + step, 1.5 * step
+    return _root(function, start, start + step)
+
+
+def best_theta(spectrum: Spectrum, alpha: float) -> float:
+    """The θ of greatest likelihood at this α, for 1 < k < n."""
+
+    def slope(log_weight: float) -> float:
+        return _opening_slopes(spectrum.n, spectrum.k, alpha, math.exp(log_weight) - alpha)[1]
+
+    direction = 1.0 if slope(0.0) > 0 else -1.0
+    return math.exp(_falling_root(lambda at: direction * slope(at), 0.0, direction)) - alpha
+
+
+def best_alpha(spectrum: Spectrum, theta: float | None = None) -> float:
+    """The α of greatest likelihood at this θ or, without one, over all θ."""
+
+    def slope(alpha: float) -> float:
+        at = best_theta(spectrum, alpha) if theta is None else theta
+        return (
+            _opening_slopes(spectrum.n, spectrum.k, alpha, at)[0]
+            + _joins(spectrum.sizes, spectrum.multiplicities, alpha)[1]
+        )
+
+    least = 0.0 if theta is None or theta > 0 else -theta + 1e-14
+    return least if slope(least) <= 0 else _root_towards_one(slope, least)
+
+
+def _root_towards_one(function: Callable[[float], float], alpha: float) -> float:
+    while alpha < _NEARLY_ONE:
+        nearer = min(1 - (1 - alpha) / 4, _NEARLY_ONE)
+        if function(nearer) <= 0:
+            return _root(function, alpha, nearer)
+        alpha = nearer
+    return alpha
+
+
+def alpha_range(spectrum: Spectrum, alpha: float, floor: float) -> tuple[float, float]:
+    """The values of α, round the best one, whose profile log-likelihood is above `floor`."""
+
+    def height(at: float) -> float:
+        return log_likelihood(spectrum, at, best_theta(spectrum, at)) - floor
+
+    if height(alpha) <= 0:
+        return alpha, alpha
+    return 0.0 if height(0.0) >= 0 else _root(height, 0.0, alpha), _root_towards_one(height, alpha)
+
+
+def theta_range(spectrum: Spectrum, theta: float, floor: float) -> tuple[float, float]:
+    """As `alpha_range`, for θ, which lies above -1."""
+
+    def height(log_shifted: float) -> float:
+        at = math.expm1(log_shifted)
+        return -1.0 if at < -1 + 1e-12 else log_likelihood(spectrum, best_alpha(spectrum, at), at) - floor
+
+    start = math.log1p(theta)
+    if height(start) <= 0:
+        return theta, theta
+    return math.expm1(_falling_root(height, start, -0.5)), math.expm1(_falling_root(height, start, 0.5))
+
+
+def parameter_grid(spectrum: Spectrum, alpha: float, top: float, at_zero: float) -> np.ndarray:
+    """Rows of α, θ and weight: the posterior under priors flat in α and in log(θ + α), by the midpoint rule.
+
+    A continuous posterior never holds α = 0 itself, and so predicts too many types for Ewens data. The weight
+    `at_zero` is therefore put on α = 0. `alpha` is the estimate and `top` its log-likelihood.
+    """
+    low, high = alpha_range(spectrum, alpha, top - _GRID_DEPTH)
+    alphas = low + (high - low) * (np.arange(_GRID_SHAPE[0]) + 0.5) / _GRID_SHAPE[0]
+    inner = np.concatenate([_grid_row(spectrum, at) for at in alphas.tolist()])
+    edge = _grid_row(spectrum, 0.0)
+    for part, share in ((inner, 1 - at_zero), (edge, at_zero)):
+        weights = np.exp(part[:, 2] - part[:, 2].max())
+        part[:, 2] = share * weights / weights.sum()
+    grid = np.concatenate([edge, inner])
+    return grid[grid[:, 2] > 1e-9]
+
+
+def _grid_row(spectrum: Spectrum, alpha: float) -> np.ndarray:
+    """Rows of α, θ and log weight, evenly spaced in log(θ + α)."""
+
+    def openings(log_weight: float) -> float:
+        return _openings(spectrum.n, spectrum.k, alpha, max(math.exp(log_weight), 1e-14) - alpha)
+
+    centre = math.log(best_theta(spectrum, alpha) + alpha)
+    floor = openings(centre) - _GRID_DEPTH
+    low, high = (
+        _falling_root(lambda at: openings(at) - floor if at > -30 else -1.0, centre, step)
+        for step in (-1.0, 1.0)
+    )
+    step = (high - low) / _GRID_SHAPE[1]
+    points = low + step * (np.arange(_GRID_SHAPE[1]) + 0.5)
+    shared = _joins(spectrum.sizes, spectrum.multiplicities, alpha)[0] + math.log(step)
+    log_weights = [openings(at) + shared for at in points.tolist()]
+    return np.column_stack([np.full(len(points), alpha), np.exp(points) - alpha, log_weights])

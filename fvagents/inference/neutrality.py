@@ -1,0 +1,278 @@
+"""The Ewens-Watterson and Slatkin tests of neutrality.
+
+Given n items of k types, Ewens's formula gives an ordered list of counts a chance proportional to 1 over their
+product, whatever θ is. Both tests place the observed counts within that law.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fvagents.checks import choice, whole
+from fvagents.compiled import inline, jit
+from fvagents.errors import InputError
+from fvagents.inference.likelihood import best_theta
+from fvagents.inference.spectrum import Spectrum, as_spectrum
+from fvagents.theory.law import generator
+
+# Partitions that "auto" and "exact" will list; steps, each of one block, that sampling takes unasked and at most.
+_QUICK_PARTITIONS, _MOST_PARTITIONS = 5e6, 5e8
+_QUICK_STEPS, _MOST_STEPS = 1e8, 5e9
+_TABLE_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class NeutralityTest:
+    """One test. `p_value` is the chance, under neutrality, of counts at least as even as those observed.
+
+    Small values mean too even, and large ones too uneven. `p_uneven` is the chance of counts at least as uneven;
+    ties count in both. `standard_error` is the Monte Carlo error of `p_value`, and 0 when that is exact.
+    """
+
+    p_value: float
+    p_uneven: float
+    standard_error: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.p_value:.6g}"
+            if not self.standard_error
+            else f"{self.p_value:.4g} ± {self.standard_error:.2g}"
+        )
+
+
+@dataclass(frozen=True)
+class Neutrality:
+    """Both tests. `homozygosity` is F, the sum of the squared frequencies; `draws` is 0 for an exact result."""
+
+    slatkin: NeutralityTest
+    ewens_watterson: NeutralityTest
+    homozygosity: float
+    expected_homozygosity: float
+    draws: int
+
+    def __str__(self) -> str:
+        method = f"Monte Carlo, {self.draws:,} draws, ± one standard error" if self.draws else "exact"
+        return (
+            f"Neutrality ({method})\n"
+            f"  Slatkin          P_E = {self.slatkin}\n"
+            f"  Ewens-Watterson  P_H = {self.ewens_watterson}"
+            f"  (F = {self.homozygosity:.4g}, expected {self.expected_homozygosity:.4g})\n"
+            "  Near 0, the counts are too even for neutrality; near 1, too uneven."
+        )
+
+
+def neutrality(counts: Any, *, method: str = "auto", draws: int | None = None, rng: Any = None) -> Neutrality:
+    """Slatkin's exact test and the Ewens-Watterson test, for counts as `fit` takes them.
+
+    `method` is "exact", "monte-carlo", or "auto": exact where that is quick. `draws` is the number of Monte Carlo
+    samples: by default 100,000, or fewer when there are thousands of types.
+    """
+    spectrum = as_spectrum(counts)
+    choice("method", method, ("auto", "exact", "monte-carlo"))
+    draws = None if draws is None else whole("draws", draws, least=1)
+    n, k = spectrum.n, spectrum.k
+    sizes = spectrum.sizes.astype(float)
+    observed = (
+        float(np.log(sizes) @ spectrum.multiplicities),
+        float((sizes**2 - sizes) @ spectrum.multiplicities),
+    )
+    limit = {"auto": _QUICK_PARTITIONS, "exact": _MOST_PARTITIONS, "monte-carlo": 1}[method]
+    if _has_few_partitions(n, k, limit):
+        draws, sums = 0, _enumerate(n, k, observed)
+    elif method == "exact":
+        raise InputError(
+            f"{n:,} items fall into {k:,} types in more than {_MOST_PARTITIONS:.0e} ways, too many to list; "
+            "use method='monte-carlo'"
+        )
+    else:
+        draws, sums = _monte_carlo(spectrum, observed, draws, generator(rng))
+    # The observed counts are one more draw, which keeps a Monte Carlo p-value valid and above 0.
+    extra = 1 if draws else 0
+    tails = np.minimum((sums[2:] + extra) / (sums[0] + extra), 1).tolist()
+    slatkin, watterson = (
+        NeutralityTest(even, uneven, math.sqrt(max(even * (1 - even), 1 / draws) / draws) if draws else 0.0)
+        for even, uneven in (tails[:2], tails[2:])
+    )
+    return Neutrality(
+        slatkin, watterson, (observed[1] + n) / n**2, float(sums[1] / sums[0] + n) / n**2, draws
+    )
+
+
+def _has_few_partitions(n: int, k: int, limit: float) -> bool:
+    """Whether n has at most `limit` partitions into k parts, which are those of n - k into parts of at most k."""
+    excess = n - k
+    if k <= 2:
+        return k == 1 or n // 2 <= limit
+    if excess**2 / 12 > limit:
+        return False
+    ways = np.ones(excess + 1)
+    for part in range(2, min(k, excess) + 1):
+        for start in range(part):
+            ways[start::part] = ways[start::part].cumsum()
+        if ways[-1] > limit:
+            return False
+    return True
+
+
+@inline
+def _tally(sums: np.ndarray, weight: float, logs: float, pairs: float, observed: tuple[float, float]) -> None:
+    """Add a partition, given Σ log c and Σ c(c-1), to: the weight, the pairs, and the two tails of each test."""
+    slack = 1e-12 * observed[0]
+    sums[0] += weight
+    sums[1] += weight * pairs
+    sums[2] += weight * (logs >= observed[0] - slack)
+    sums[3] += weight * (logs <= observed[0] + slack)
+    sums[4] += weight * (pairs <= observed[1] * (1 + 1e-15))
+    sums[5] += weight * (pairs >= observed[1] * (1 - 1e-15))
+
+
+@jit
+def _enumerate(n: int, k: int, observed: tuple[float, float]) -> np.ndarray:
+    """Walk through every partition, largest block first. Blocks of one item are filled in without being visited."""
+    sums = np.zeros(6)
+    depths = min(k, n - k) + 2
+    size, run, left = np.zeros(depths, np.int64), np.zeros(depths, np.int64), np.zeros(depths, np.int64)
+    log_weight, logs, pairs = np.zeros(depths), np.zeros(depths), np.zeros(depths)
+    scale = -np.inf
+    # `left` counts the items beyond one a block that are still to be placed.
+    left[0], size[0], size[1] = n - k, n + 1, n - k + 2
+    if n == k:
+        _tally(sums, 1.0, 0.0, 0.0, observed)
+    depth = int(n > k)
+    while depth:
+        size[depth] -= 1
+        block, slots = size[depth], k - depth + 1
+        if (block - 1) * float(slots) < left[depth - 1]:
+            depth -= 1
+            continue
+        run[depth] = run[depth - 1] + 1 if block == size[depth - 1] else 1
+        left[depth] = left[depth - 1] - (block - 1)
+        # slots / run builds up the number of orders that the blocks can take.
+        log_weight[depth] = log_weight[depth - 1] + math.log(slots / (run[depth] * block))
+        logs[depth] = logs[depth - 1] + math.log(block)
+        pairs[depth] = pairs[depth - 1] + block * (block - 1.0)
+        if left[depth]:
+            depth += 1
+            size[depth] = min(block, left[depth - 1] + 1) + 1
+        else:
+            if log_weight[depth] > scale:
+                sums *= math.exp(scale - log_weight[depth] - 20)
+                scale = log_weight[depth] + 20
+            _tally(sums, math.exp(log_weight[depth] - scale), logs[depth], pairs[depth], observed)
+    return sums
+
+
+def _monte_carlo(
+    spectrum: Spectrum, observed: tuple[float, float], draws: int | None, rng: np.random.Generator
+) -> tuple[int, np.ndarray]:
+    """Exact draws by Feller's coupling: place i is marked with chance θ/(θ+i-1), and the gaps are the counts.
+
+    A table conditions the marks among the first `tabled` places on their number. Marks above those are drawn
+    freely, and kept in proportion to the chance that the first places hold the rest of the k.
+    """
+    n, k = spectrum.n, spectrum.k
+    theta = best_theta(spectrum, 0.0)
+    narrow = min(k, n - k + 1)
+    tabled = min(n, max(_TABLE_CELLS // narrow, math.isqrt(_TABLE_CELLS)))
+
+    def variance(places: int) -> float:
+        return theta * (math.log1p(places / theta) - places / (theta + places))
+
+    steps = k * math.sqrt((variance(n) + 0.16) / (variance(tabled) + 0.16))
+    if draws is None:
+        draws = int(min(100_000, max(1000, round(_QUICK_STEPS / steps, -3))))
+    if draws * steps > _MOST_STEPS:
+        most = int(_MOST_STEPS / steps)
+        remedy = (
+            f"ask for at most {most:,} draws"
+            if most >= 100
+            else "the likelihood-ratio test of `fit` has no such limit"
+        )
+        raise InputError(f"{draws:,} draws of {k:,} types among {n:,} items would take too long; {remedy}")
+    table = _log_ways(min(k, tabled), min(n - k, tabled - 1), tabled)
+    marks = np.arange(max(1, tabled - (n - k)), min(k, tabled) + 1)
+    log_chances = table[marks, tabled - marks] + marks * math.log(theta)
+    keep = np.zeros(len(table))
+    keep[marks] = np.exp(log_chances - log_chances.max())
+    sums = np.zeros(6)
+    batch = max(1, int(1e7 / steps))  # Between batches, Ctrl-C is heard.
+    for done in range(0, draws, batch):
+        sums += _sample(n, k, theta, tabled, table, keep, min(batch, draws - done), observed, rng)
+    return draws, sums
+
+
+@jit
+def _log_ways(most_marks: int, most_unmarked: int, places: int) -> np.ndarray:
+    """Entry [j, d] is log(|s(j+d, j)| / (j+d-1)!), the weight of j marks among the first j+d places."""
+    table = np.full((most_marks + 1, most_unmarked + 1), -np.inf)
+    table[1] = 0.0
+    for marks in range(2, most_marks + 1):
+        total = -np.inf
+        for unmarked in range(min(most_unmarked, places - marks) + 1):
+            total = np.logaddexp(total, table[marks - 1, unmarked] - math.log(marks + unmarked - 1))
+            table[marks, unmarked] = total
+    return table
+
+
+@jit
+def _sample(
+    n: int,
+    k: int,
+    theta: float,
+    tabled: int,
+    table: np.ndarray,
+    keep: np.ndarray,
+    draws: int,
+    observed: tuple[float, float],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    sums = np.zeros(6)
+    while sums[0] < draws:
+        marks, logs, pairs = k, 0.0, 0.0
+        place, lowest, previous = float(tabled), n + 1.0, 0.0
+        while place <= n and marks:
+            # The chances fall, so skip ahead at the present one and thin.
+            start = place
+            place += 1 + np.floor(rng.standard_exponential() / math.log1p(theta / place))
+            if place > n or rng.random() * (theta + place - 1) < theta + start:
+                mark = min(place, n + 1.0)
+                if previous:
+                    logs += math.log(mark - previous)
+                    pairs += (mark - previous) * (mark - previous - 1)
+                else:
+                    lowest = mark
+                previous = mark
+                marks -= place <= n
+        if marks >= len(keep) or rng.random() >= keep[marks]:
+            continue
+        unmarked, above = tabled - marks, lowest
+        for mark_number in range(marks, 0, -1):
+            level = table[mark_number, unmarked] - rng.standard_exponential()
+            unmarked = _first_above(table, mark_number, unmarked, level)
+            block = above - (mark_number + unmarked)
+            above -= block
+            if block > 1:
+                logs += math.log(block)
+                pairs += block * (block - 1)
+        _tally(sums, 1.0, logs, pairs, observed)
+    return sums
+
+
+@inline
+def _first_above(table: np.ndarray, row: int, high: int, level: float) -> int:
+    """The first entry of a rising row, up to `high`, that reaches the level. It is mostly near `high`."""
+    reach = 1
+    while high >= reach and table[row, high - reach] >= level:
+        high -= reach
+        reach *= 4
+    low = max(high - reach, -1)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if table[row, middle] >= level:
+            high = middle
+        else:
+            low = middle
+    return high

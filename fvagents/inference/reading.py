@@ -1,0 +1,413 @@
+"""Reading a file of counts: which shape it has, and what that shape says."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from fvagents.checks import choice, whole
+from fvagents.errors import InputError
+from fvagents.inference.cells import read_cells
+from fvagents.inference.headings import Role, series_role
+from fvagents.inference.layout import Table, plural_rows, quoted
+from fvagents.inference.spectrum import Spectrum, as_spectrum
+
+SHAPES = ("counts", "labelled", "spectrum", "labels", "table")
+
+# How the file was read, and the counts or their spectrum.
+Reading = tuple[str, np.ndarray | Spectrum]
+
+
+def read_counts(
+    path: str | PathLike[str],
+    *,
+    shape: str | None = None,
+    column: str | int | Sequence[str | int] | None = None,
+    types: str | None = None,
+    header: int | None = None,
+    sheet: str | None = None,
+) -> Spectrum:
+    """The counts in a text file, a gzipped one, an xlsx workbook or a run folder.
+
+    The result's `source` says how they were read. A file that can be read in two ways is refused, until these
+    settle it:
+
+    - `shape`: "counts" (one a line), "labelled" (label and count), "spectrum" (size and number of types),
+      "labels" (one item a row) or "table" (sites and types).
+    - `column`: the column or columns to read, by heading or by number from 1; in a table, the sites to pool.
+    - `types`: whether a table's types are its "rows" or its "columns".
+    - `header`: the number of the header's row, or 0 if there is none.
+    - `sheet`: the name of a workbook's sheet.
+    """
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"path must name a file or a run folder; got {path!r:.100}")
+    choice("shape", shape, (*SHAPES, None))
+    choice("types", types, ("rows", "columns", None))
+    header = None if header is None else whole("header", header)
+    columns = column if isinstance(column, list | tuple) else [] if column is None else [column]
+    wanted = list(dict.fromkeys(str(name).strip() for name in columns))
+    file = Path(path).expanduser()
+    try:
+        if not file.exists():
+            raise InputError("there is no such file or folder")
+        if file.is_dir() or file.name == "measure.parquet":
+            if wanted or {shape, types, header, sheet} != {None}:
+                raise InputError("a run has one set of counts, so the options for reading files do not apply")
+            return _read_run(file / "measure.parquet" if file.is_dir() else file)
+        if types and shape not in (None, "table"):
+            raise InputError(f"--types applies to tables, not to --shape {shape}")
+        cells = read_cells(file, sheet, split_at_spaces=shape != "labels" or bool(wanted))
+        table = Table(cells, header, wanted)
+        how, counts = _read(table, "table" if types else shape, wanted, types, header is not None)
+        source = " ".join([f"{how}{f' ({cells.form})' if cells.form else ''}.", *table.notes])
+        spectrum = as_spectrum(counts)
+        return Spectrum(spectrum.sizes, spectrum.multiplicities, source=source)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_run(file: Path) -> Spectrum:
+    import pyarrow
+    import pyarrow.parquet
+
+    if not file.is_file():
+        raise InputError(
+            "this folder has no measure.parquet; name a file of counts, or the folder of a finished run"
+        )
+    try:
+        counts = pyarrow.parquet.read_table(file, columns=["count"])["count"].to_numpy()
+    except pyarrow.ArrowException:
+        raise InputError("measure.parquet is damaged, or has no column 'count'") from None
+    return as_spectrum(counts, "the final population of a run.")
+
+
+def _read(
+    table: Table, shape: str | None, wanted: list[str], types: str | None, header_given: bool
+) -> Reading:
+    """Settle the shape and the columns, by the options first, then by the headings and the cells."""
+    found = [table.find(name) for name in wanted]
+    chosen = [column for column in found if column is not None]
+    if shape == "table" or len(chosen) < len(found):
+        if shape not in (None, "table"):
+            raise _no_column(table, wanted[found.index(None)])
+        return _sites_and_types(table, wanted, types)
+    if empty := [column for column in chosen if column not in table.used]:
+        raise InputError(f"{table.title(empty[0])} is empty")
+    columns, numbers = chosen or table.used, _count_columns(table)
+    if shape == "spectrum":
+        return _spectrum(table, *_spectrum_columns(table, chosen, numbers))
+    if shape == "labels":
+        return _labels(table, _one(table, chosen or _label_columns(table) or columns, "labels"), header_given)
+    if shape == "labelled":
+        return _labelled(table, *_labelled_columns(table, chosen, numbers))
+    if len(table.rows) == 1 and len(columns) > 2 and columns == table.numeric and not table.has_header:
+        return "one row of counts", table.counts(columns)[0]
+    if shape == "counts":
+        return _counts(table, _one(table, chosen or numbers or columns, "counts"))
+    return _read_unaided(table, chosen, numbers, header_given)
+
+
+def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_given: bool) -> Reading:
+    roles, labels = table.roles, _label_columns(table)
+    if named := [column for column in chosen if column in table.textual or roles[column] is Role.TYPE]:
+        labels = [_one(table, named, "labels")]
+        counted = [column for column in numbers if roles[column] in (Role.COUNT, Role.TOTAL)]
+        # Beside repeated labels, numbers under an unfamiliar heading are measurements of single items.
+        unchosen = counted or ([] if table.repeats(labels[0]) else numbers)
+        numbers = [column for column in chosen if column not in named] or unchosen
+        if not numbers:
+            return _labels(table, labels[0], header_given)
+    elif chosen:
+        numbers = chosen
+    elif not numbers:
+        column = _one(table, labels or table.used, "counts or the labels")
+        if column in table.numeric and len(table.used) == 1:
+            raise InputError(
+                f"the numbers in {table.title(column)} may be counts (--shape counts) "
+                "or the labels of single items (--shape labels)"
+            )
+        if len(table.used) > 1 and (roles[column] is Role.SITE or not table.repeats(column)):
+            raise InputError(
+                f"no column looks like counts; name one of {table.titles(table.used)} with --column"
+            )
+        return _labels(table, column, header_given)
+    if len(numbers) == 2 and not named and (pair := _read_two_numbers(table, numbers, labels)):
+        return pair
+    has_repeats = bool(labels) and all(map(table.repeats, labels))
+    counted = [column for column in numbers if roles[column] is Role.COUNT]
+    if len(numbers) > 1 and has_repeats and roles[labels[0]] is not Role.SITE and not chosen and not counted:
+        raise InputError(
+            f"the labels in {table.title(labels[0])} repeat. If each row is one item, give --column "
+            f"{table.names[labels[0]] or labels[0] + 1!r}; if the numbers are counts by site, give --shape table"
+        )
+    if len(numbers) > 1 and counted and not chosen:
+        raise InputError(
+            f"the columns {table.titles(numbers)} all hold numbers; name the counts with --column, "
+            "or pool the columns with --shape table"
+        )
+    if len(numbers) > 1 or (
+        not counted and len(table.numeric) > 2 and _types_lie_in(table, table.numeric) == "columns"
+    ):
+        return _sites_and_types(table, [table.names[c] or str(c + 1) for c in chosen if c not in named], None)
+    if not labels:
+        return _counts(table, numbers[0])
+    label = _label_column(table, labels)
+    if table.repeats(label) and not counted and not chosen:
+        raise InputError(
+            f"the labels in {table.title(label)} repeat. Give --shape labelled to add up {table.title(numbers[0])} "
+            "for each label, or --shape labels if each row is one item"
+        )
+    if roles[label] is Role.SITE and not named:
+        raise InputError(
+            f"{table.title(label)} names sites, not types; name one of them with --column, "
+            "or give --shape labelled to take them as the types"
+        )
+    return _labelled(table, label, numbers[0])
+
+
+def _read_two_numbers(table: Table, numbers: list[int], labels: list[int]) -> Reading | None:
+    """A spectrum, if the headings say so; an error, if it may be one; otherwise nothing."""
+    others = [column for column in table.used if column not in numbers]
+    if any(table.roles[column] in (Role.TYPE, Role.SITE) for column in others):
+        return None
+    size, number = _spectrum_columns(table, [], numbers)
+    if table.roles[size] in (Role.SIZE, Role.COUNT):
+        sizes = table.cells.values[table.codes[:, size]]
+        runs_up = sizes[0] <= 1 and (np.diff(sizes) > 0).all()
+        if table.roles[number] is Role.MULTIPLICITY or (
+            runs_up and table.roles[number] in (Role.COUNT, Role.TYPE)
+        ):
+            return _spectrum(table, size, number)
+    if any(column in table.textual for column in labels) or (len(table.rows) == 1 and table.has_header):
+        return None
+    label, count = _labelled_columns(table, numbers, numbers)
+    counts = table.counts([count])[:, 0]
+    may_be_sizes = len(counts) > 2 and counts[0] == 1 and (np.diff(counts) > 0).all()
+    if table.roles[label] is Role.TYPE and not table.repeats(label) and not may_be_sizes:
+        return _labelled(table, label, count)
+    raise InputError(
+        "two columns of numbers may be 'frequency, number of types' (--shape spectrum) or 'label, count' "
+        "(--shape labelled), and the two readings give different answers; give the one that is meant"
+    )
+
+
+def _count_columns(table: Table) -> list[int]:
+    """The columns of numbers that may count something."""
+    roles = table.roles
+    numbers = [column for column in table.numeric if roles[column] not in (Role.OTHER, Role.SITE)]
+    if len(table.used) == 1 and roles[table.used[0]] is not Role.TYPE:
+        return table.numeric
+    if any(roles[column] is Role.COUNT for column in numbers):
+        numbers = [c for c in numbers if roles[c] is Role.COUNT or not table.has_fractions(c)]
+    # A numbered "species" is a label, unless it stands in what may be a spectrum.
+    if len(numbers) != 2 or (table.textual and roles[numbers[0]] is Role.TYPE):
+        numbers = [column for column in numbers if roles[column] is not Role.TYPE]
+    return numbers
+
+
+def _label_columns(table: Table) -> list[int]:
+    """The columns that may name the types."""
+    for wanted, among in ((Role.TYPE, table.used), (Role.UNKNOWN, table.textual), (Role.SITE, table.textual)):
+        if columns := [column for column in among if table.roles[column] is wanted]:
+            return columns
+    return [c for c in table.textual if table.roles[c] is not Role.COUNT and table.codes[:, c].all()]
+
+
+def _label_column(table: Table, labels: list[int]) -> int:
+    """Columns that name every row differently give the same counts, so any of them will do."""
+    is_alike = not table.repeats(labels[0]) and (not table.has_header or not any(map(table.repeats, labels)))
+    return labels[0] if is_alike else _one(table, labels, "labels")
+
+
+def _labelled_columns(table: Table, chosen: list[int], numbers: list[int]) -> tuple[int, int]:
+    pair = chosen if len(chosen) == 2 else table.used if len(table.used) == 2 else numbers
+    if len(pair) == 2 and (pair is not numbers or pair is chosen or not _label_columns(table)):
+        if len(chosen) == 1 and chosen[0] in table.numeric and table.roles[chosen[0]] is not Role.TYPE:
+            return sum(pair) - chosen[0], chosen[0]
+        label, count = sorted(
+            pair,
+            key=lambda c: (c in table.numeric, table.roles[c] is Role.COUNT, table.roles[c] is not Role.TYPE),
+        )
+        return label, count
+    named = [column for column in chosen if column in table.textual or table.roles[column] is Role.TYPE]
+    numbers = [column for column in numbers if table.roles[column] is not Role.TYPE]
+    counted = [column for column in numbers if table.roles[column] is Role.COUNT]
+    count = _one(table, [column for column in chosen if column not in named] or counted or numbers, "counts")
+    labels = named or _label_columns(table) or [column for column in table.used if column != count]
+    if not labels:
+        raise InputError("--shape labelled needs two columns, and there is one; try --shape counts")
+    return _label_column(table, labels), count
+
+
+def _spectrum_columns(table: Table, chosen: list[int], numbers: list[int]) -> tuple[int, int]:
+    pair = chosen or (table.used if len(table.used) == 2 else numbers)
+    if len(pair) != 2:
+        raise InputError(
+            f"a spectrum has two columns, and here are {table.titles(chosen or table.used)}; "
+            "give --column twice: first the size, then the number of types"
+        )
+    first, second = (table.roles[column] for column in pair)
+    is_reversed = first is Role.MULTIPLICITY or (second is Role.SIZE and first is not Role.SIZE)
+    return (pair[1], pair[0]) if is_reversed and not chosen else (pair[0], pair[1])
+
+
+def _one(table: Table, columns: list[int], what: str) -> int:
+    if len(columns) != 1:
+        raise InputError(
+            f"name the one column of {table.titles(columns or table.used)} that holds the {what}, with --column"
+        )
+    return columns[0]
+
+
+def _no_column(table: Table, name: str) -> InputError:
+    return InputError(f"there is no column {quoted(name)}; the columns are {table.titles(table.used)}")
+
+
+def _counts(table: Table, column: int) -> Reading:
+    table.note_unread([column])
+    return f"one count a line, in {table.title(column)}", _noting_sum(table, table.counts([column])[:, 0])
+
+
+def _noting_sum(table: Table, counts: np.ndarray) -> np.ndarray:
+    if len(counts) > 3 and 2 * counts[-1] == counts.sum():
+        table.notes.append(
+            f"Row {table.rows[-1] + 1} equals the sum of the others and was counted as a type; remove it if it is a total."
+        )
+    return counts
+
+
+def _labelled(table: Table, label: int, count: int) -> Reading:
+    counts = _by_label(table, label, _noting_sum(table, table.counts([count])[:, 0]))
+    table.note_unread([label, count])
+    return f"labels in {table.title(label)} with counts in {table.title(count)}", counts
+
+
+def _by_label(table: Table, label: int, counts: np.ndarray) -> np.ndarray:
+    codes = table.codes[:, label]
+    if len(unnamed := np.flatnonzero((codes == 0) & (counts > 0))):
+        raise InputError(
+            f"row {table.rows[unnamed[0]] + 1} has a count but no label in {table.title(label)}; "
+            "name it, or give --shape counts to take each row as a type"
+        )
+    if table.repeats(label):
+        table.notes.append("Rows with the same label were added up.")
+    return np.bincount(codes, weights=counts)
+
+
+def _spectrum(table: Table, size: int, number: int) -> Reading:
+    sizes, multiplicities = table.counts([size, number]).T
+    is_repeat = np.ones(len(sizes), dtype=bool)
+    is_repeat[np.unique(sizes, return_index=True)[1]] = False
+    if is_repeat.any():
+        index = is_repeat.argmax()
+        raise InputError(
+            f"row {table.rows[index] + 1}, {table.title(size)}: the size {sizes[index]} comes a second time, and a "
+            "spectrum lists each once; if the sizes are in another column, give --column twice, the sizes first"
+        )
+    if unseen := multiplicities[sizes == 0].sum():
+        table.notes.append(f"Left out {unseen:,} types of size 0.")
+    table.note_unread([size, number])
+    how = f"a spectrum, with sizes in {table.title(size)} and numbers of types in {table.title(number)}"
+    return how, Spectrum(sizes, multiplicities)
+
+
+def _labels(table: Table, column: int, header_given: bool) -> Reading:
+    counts = np.bincount(table.codes[:, column])
+    texts, first = table.cells.texts, table.codes[0, column]
+    if counts[0]:
+        table.notes.append(f"Skipped {plural_rows(counts[0])} with no label.")
+    if first and counts[first] == 1 and not table.has_header and not header_given:
+        row = table.rows[0] + 1
+        table.notes.append(
+            f"{quoted(texts[first])} in row {row} was counted; if it is a heading, give --header {row}."
+        )
+    counts[0] = 0
+    table.note_unread([column])
+    for code in np.flatnonzero(counts).tolist():
+        if len(texts[code]) < 5 and texts[code].lower() in ("na", "n/a", "nan", "null"):
+            table.notes.append(f"{texts[code]!r} was counted as a label, in {plural_rows(counts[code])}.")
+    return f"one item a row, with labels in {table.title(column)}", counts
+
+
+def _name_column(table: Table) -> int | None:
+    """The column that names a table's rows."""
+    named = [column for column in table.used if table.roles[column] is Role.TYPE]
+    named += [column for column in table.used if table.roles[column] is Role.SITE]
+    first = table.used[0]
+    is_index = table.roles[first] is Role.OTHER
+    return next(iter(named + table.textual), first if is_index else None)
+
+
+def _types_lie_in(table: Table, numbers: list[int]) -> str | None:
+    """Whether the headings put a table's types in its "rows" or its "columns"."""
+    names = _name_column(table)
+    down = Role.UNKNOWN if names is None else table.roles[names]
+    if down not in (Role.TYPE, Role.SITE) and names is not None:
+        down = series_role(table.labels(names)[:100])
+    if down is not Role.UNKNOWN:
+        return "rows" if down is Role.TYPE else "columns"
+    across = series_role([table.names[column] for column in numbers])
+    if across is Role.UNKNOWN:
+        return "columns" if len(table.rows) == 1 else None
+    return "columns" if across is Role.TYPE else "rows"
+
+
+def _sites_and_types(table: Table, wanted: list[str], types: str | None) -> Reading:
+    names = _name_column(table)
+    numbers = [c for c in table.numeric if c != names and table.roles[c] not in (Role.OTHER, Role.SITE)]
+    row_names = [] if names is None else table.labels(names)
+    for name in wanted:
+        if name not in row_names and table.find(name) is None:
+            raise _no_column(table, name)
+    if not numbers:
+        raise InputError(f"a table needs columns of counts, and {table.titles(table.used)} hold none")
+    types = types or _types_lie_in(table, numbers)
+    if types is None and wanted:
+        types = "columns" if all(name in row_names and name not in table.names for name in wanted) else "rows"
+    if types is None:
+        raise InputError(
+            f"this looks like a table with counts in {table.titles(numbers)}, but nothing says which way round; "
+            "give --types rows if each row is a type, --types columns if each column is, or one site with --column"
+        )
+    for name in wanted:
+        if (name not in row_names) if types == "columns" else (table.find(name) is None):
+            raise InputError(
+                f"the types are the {types} of this table, so {quoted(name)} is not a site; name a site, "
+                f"or give --types {'rows' if types == 'columns' else 'columns'}"
+            )
+    if wanted and types == "rows":
+        numbers = sorted({column for column in map(table.find, wanted) if column is not None})
+    elif wanted:
+        is_kept = np.isin(row_names, wanted)
+        table.rows, table.codes = table.rows[is_kept], table.codes[is_kept]
+    if not (wanted and types == "rows"):
+        numbers = _without_totals(table, numbers)
+        table.note_unread([names, *numbers])
+    counts = table.counts(numbers, blank_is_zero=True)
+    if blanks := counts.size - np.count_nonzero(table.codes[:, numbers]):
+        table.notes.append(f"Blank cells ({blanks:,}) were taken as 0.")
+    if types == "columns":
+        sites = ", ".join(map(quoted, wanted)) or f"all {plural_rows(len(counts))}"
+        how = f"a table with a type in each of the columns {table.titles(numbers)}, summed over {sites}"
+        return how, counts.sum(axis=0)
+    totals = _noting_sum(table, counts.sum(axis=1))
+    how = f"a table with a type in each row, summed over the columns {table.titles(numbers)}"
+    return how, totals if names is None or table.roles[names] is not Role.TYPE else _by_label(
+        table, names, totals
+    )
+
+
+def _without_totals(table: Table, numbers: list[int]) -> list[int]:
+    """The columns, less one that adds up the others."""
+    counts = table.counts(numbers, blank_is_zero=True)
+    is_sum = (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)
+    for column, adds_up in zip(numbers, is_sum, strict=True):
+        is_named = table.roles[column] in (Role.TOTAL, Role.COUNT)
+        if adds_up and (is_named or (len(numbers) > 2 and len(counts) > 9)):
+            return [other for other in numbers if other != column]
+        if table.roles[column] is Role.TOTAL and len(numbers) > 1:
+            raise InputError(
+                f"{table.title(column)} is not the sum of the other columns; remove it, or name columns with --column"
+            )
+    return numbers

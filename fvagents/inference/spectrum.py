@@ -1,0 +1,103 @@
+"""Counts in the form that inference works on: how many types were seen once, twice, and so on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from fvagents.checks import fits_in_memory
+from fvagents.errors import InputError
+
+# Beyond this, rounding in the log-likelihood begins to move the ends of the intervals.
+MOST_ITEMS = 10**12
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Spectrum:
+    """A sample of `n` items of `k` types, of which `multiplicities[i]` types were seen `sizes[i]` times each.
+
+    `Spectrum({1: 40, 2: 12})` is 40 types seen once and 12 seen twice; `Spectrum(sizes, multiplicities)` takes
+    the two columns apart. `source` says how a file was read.
+    """
+
+    sizes: np.ndarray
+    multiplicities: np.ndarray
+    n: int
+    k: int
+    source: str
+
+    def __init__(self, sizes: Any, multiplicities: Any = None, *, source: str = "") -> None:
+        if multiplicities is None:
+            if not hasattr(sizes, "items"):
+                raise InputError("Spectrum takes a mapping of size to number of types, or those two lists")
+            pairs = list(sizes.items())
+            sizes, multiplicities = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        sizes, multiplicities = _wholes("sizes", sizes), _wholes("multiplicities", multiplicities)
+        if len(sizes) != len(multiplicities) or len(np.unique(sizes)) < len(sizes):
+            raise InputError("a spectrum needs distinct sizes, and one number of types for each")
+        items = float(sizes.astype(float) @ multiplicities)
+        if not items:
+            raise InputError("the counts are empty or all zero; at least one must be above zero")
+        if items > MOST_ITEMS:
+            raise InputError(f"the counts add up to {items:.4g} items, and the limit is {MOST_ITEMS:.0e}")
+        kept = np.flatnonzero(sizes * multiplicities)
+        kept = kept[np.argsort(sizes[kept])]
+        sizes, multiplicities = sizes[kept], multiplicities[kept]
+        sizes.flags.writeable = multiplicities.flags.writeable = False
+        k = int(multiplicities.sum())
+        vars(self).update(sizes=sizes, multiplicities=multiplicities, n=int(items), k=k, source=source)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The count of each type, largest first."""
+        fits_in_memory(f"a list of {self.k:,} counts", 8 * self.k, "use `sizes` and `multiplicities`")
+        return np.repeat(self.sizes[::-1], self.multiplicities[::-1])
+
+    def to_dict(self) -> dict[int, int]:
+        """The number of types of each size."""
+        return dict(zip(self.sizes.tolist(), self.multiplicities.tolist(), strict=True))
+
+    def __repr__(self) -> str:
+        return f"<Spectrum of n={self.n:,} items of k={self.k:,} types>"
+
+
+def as_spectrum(counts: Any, source: str = "") -> Spectrum:
+    """The spectrum of a list of counts, a mapping of names to counts, or an object that has `counts`."""
+    if isinstance(counts, Spectrum):
+        return counts
+    if isinstance(counts, str | PathLike):
+        raise InputError(f"counts must be numbers; to read the file {str(counts)!r:.100}, call read_counts")
+    if isinstance(counts, Mapping):
+        if counts and all(isinstance(key, Real) or str(key).isdecimal() for key in counts):
+            raise InputError(
+                "a mapping with numbers for keys may be label -> count or size -> number of types; pass "
+                "list(mapping.values()) for the first, or fvagents.inference.Spectrum(mapping) for the second"
+            )
+        counts = counts.values()
+    elif not hasattr(counts, "__array__"):
+        counts = getattr(counts, "counts", counts)
+    return Spectrum(*np.unique(_wholes("counts", counts), return_counts=True), source=source)
+
+
+def _wholes(name: str, values: Any) -> np.ndarray:
+    if isinstance(values, Iterator | type({}.values()) | type({}.keys())):
+        values = list(values)
+    wanted = f"{name} must be a flat list of whole numbers"
+    try:
+        array = np.asarray(values)
+        if array.dtype == object and array.ndim == 1:
+            array = np.array(array.tolist())
+    except ValueError:
+        raise InputError(f"{wanted}; got rows of different lengths") from None
+    if array.ndim > 1:
+        raise InputError(f"{wanted}; got a table of shape {array.shape}: pick one sample, or sum over them")
+    if array.ndim == 0 or array.dtype.kind not in "iuf":
+        hint = "; count labels first, with collections.Counter" if array.dtype.kind in "US" else ""
+        raise InputError(f"{wanted}; got {values!r:.100}{hint}")
+    bad = np.flatnonzero(~((array >= 0) & (array <= MOST_ITEMS) & (np.floor(array) == array)))
+    if len(bad):
+        raise InputError(f"{wanted} from 0 to {MOST_ITEMS:.0e}; {name}[{bad[0]}] is {array[bad[0]]}")
+    return array.astype(np.int64)
