@@ -188,7 +188,9 @@ class DiscreteLaw(Law):
         """E func(X), leaving out tails of chance 1e-30. `func` takes an array."""
         low, high = int(self.ppf(1e-30)), int(self.isf(1e-30))
         if high - low > MOST_TERMS:
-            raise InputError(f"the law spreads over more than {MOST_TERMS:,} values; average over rvs instead")
+            raise InputError(
+                f"the law spreads over more than {MOST_TERMS:,} values; average over rvs instead"
+            )
         k = np.arange(low, high + 1)
         chances = self.pmf(k)
         return float(np.sum(chances[chances > 0] * func(k[chances > 0].astype(float))))

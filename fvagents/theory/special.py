@@ -78,19 +78,92 @@ def log_rising_ratio(z: float, d: float, m: float) -> float:
     """log (z+d)_m / (z)_m, for z > 0, z + d > 0 and m ≥ 0, with a small relative error however small it is."""
     if d == 0 or m == 0:
         return 0.0
-    total = 0.0
-    # The ratio is symmetric in d and m. It is the integral of `harmonic` over the shorter of the two.
-    if d > m:
-        d, m = m, d
-    while z < _LARGE or z + d < _LARGE:
-        change = d / z * (m / (z + d + m))
-        total += math.log1p(change) if change > -0.5 else math.log((z + d) / z * ((z + m) / (z + d + m)))
+    sign, total = math.copysign(1.0, d), 0.0
+    # The ratio is symmetric in d and m. Its log is the integral of `harmonic` over the shorter of the two.
+    z, d, m = min(z, z + d), min(abs(d), m), max(abs(d), m)
+    while z < _LARGE:
+        total += math.log1p(d / z * (m / (z + d + m)))
         z += 1.0
-    if abs(d) > 0.25 * z:
-        return total + log_rising(z + m, d) - log_rising(z, d)
+    if d > 0.25 * z:
+        return sign * (total + log_rising(z + m, d) - log_rising(z, d))
     for i in range(_NODES.size):
         total += 0.5 * d * _WEIGHTS[i] * harmonic(z + 0.5 * d * (1 + _NODES[i]), m)
+    return sign * total
+
+
+@jit
+def log_gamma_rest(z: float) -> float:
+    """log Γ(z) - z log z + z, for z > 0."""
+    if z < _LARGE:
+        return math.lgamma(z) - z * math.log(z) + z
+    total, power = 0.5 * math.log(2 * math.pi / z), 1 / z
+    for i in range(len(_STIRLING)):
+        total += _STIRLING[i] * power
+        power /= z * z
     return total
+
+
+@jit
+def deviance(x: float, mean: float, excess: float) -> float:
+    """x log(x/mean) - excess, where the caller gives excess = x - mean without cancellation."""
+    if x == 0:
+        return mean
+    ratio = excess / (x + mean)
+    if abs(ratio) > 0.1:
+        return x * math.log(x / mean) - excess
+    total, power = excess * ratio, 2 * x * ratio
+    for i in range(3, 21, 2):
+        power *= ratio * ratio
+        total += power / i
+    return total
+
+
+@jit
+def log_beta_binomial(x: float, y: float, p: float, q: float) -> float:
+    """The log chance of x successes and y failures, in any order, when the chance of success is Beta(p, q)."""
+    if x < 0 or y < 0 or (q == 0 and y > 0):
+        return -math.inf
+    if q == 0 or x + y == 0:
+        return 0.0
+    # The large parts of the nine gamma functions add up to the deviance of a two-by-two table.
+    whole = x + y + p + q
+    good, bad, excess = (x + p) / whole, (y + q) / whole, (x * q - y * p) / whole
+    total = -deviance(x, (x + y) * good, excess) - deviance(y, (x + y) * bad, -excess)
+    total -= deviance(p, (p + q) * good, -excess) + deviance(q, (p + q) * bad, excess)
+    total += log_gamma_rest(p + q) - log_gamma_rest(p) - log_gamma_rest(q)
+    total += log_gamma_rest(p + x) + log_gamma_rest(q + y) - log_gamma_rest(whole)
+    if x > 0 and y > 0:
+        total += log_gamma_rest(x + y) - log_gamma_rest(x) - log_gamma_rest(y) + math.log(1 / x + 1 / y)
+    return total
+
+
+@jit
+def log_size_weight(alpha: float, j: float) -> float:
+    """log c_j = log (1-α)_{j-1} / j!, the weight of a block of size j in the sampling formula."""
+    if alpha < 0:
+        return log_rising_ratio(1.0, -alpha, j - 1) - math.log(j)
+    return -log_rising_ratio(1 - alpha, alpha, j - 1) - math.log(j)
+
+
+def precise_stepped(context: Any, x: Any, step: float, k: int) -> Any:
+    """x(x+step)...(x+(k-1)step), for x ≥ 0, as a number of an mpmath context."""
+    if step == 0 or k == 0:
+        return context.mpf(x) ** k
+    step = context.mpf(step)
+    return step**k * context.rf(x / step, k) if step > 0 else (-step) ** k * context.ff(x / -step, k)
+
+
+def precise_size_weight(context: Any, alpha: float, j: int) -> Any:
+    """c_j, as a number of an mpmath context."""
+    return context.rf(1 - context.mpf(alpha), j - 1) / context.factorial(j)
+
+
+def power_from_factorials(factorials: list[Any], centre: Any, step: int) -> Any:
+    """E (Y - centre)^r from E Y(Y+step)...(Y+(i-1)step) for i = 0, ..., r."""
+    moments = factorials
+    while len(moments) > 1:
+        moments = [moments[i + 1] - (centre + i * step) * moments[i] for i in range(len(moments) - 1)]
+    return moments[0]
 
 
 def precise(*values: float, power: int = 1, bits: int = 0) -> Any:

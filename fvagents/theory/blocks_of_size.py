@@ -1,0 +1,165 @@
+"""The law of M_j, the number of blocks of size j in a partition of n items."""
+
+import math
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from fvagents.theory import contour
+from fvagents.theory.masses import Masses, MassLaw, check_size, checked_log
+from fvagents.theory.sampling_formula import FIRST_ITEM, expected_counts
+from fvagents.theory.special import (
+    log_size_weight,
+    power_from_factorials,
+    precise,
+    precise_size_weight,
+    precise_stepped,
+)
+from fvagents.theory.urn_state import UrnState, plan_spectrum, sample_spectrum
+
+# While at most this many more blocks of size j fit in, one saddle does not carry Cauchy's integral.
+_MOST_SIEVED = 300
+_STEPS_OF_MASSES = 1e6
+
+
+class BlocksOfSize(MassLaw):
+    """The law of the number of blocks of size j among n ≥ 0 items."""
+
+    def __init__(self, first: UrnState, n: int, j: int) -> None:
+        self._first, self._n, self._j = first, n, j
+        self._species = first.room + 1 if first.alpha < 0 else math.inf
+
+    def __repr__(self) -> str:
+        return f"EwensPitman({self._first.alpha}, {self._first.theta}).blocks_of_size({self._n}, {self._j})"
+
+    def support(self) -> tuple[int, int]:
+        most = int(min(self._n // self._j, self._species))
+        return (0 if self._is_possible(0) else 1), (most if self._is_possible(most) else most - 1)
+
+    def mean(self) -> float:
+        if not self._n:
+            return 0.0
+        return float(expected_counts(*self._first[:2], FIRST_ITEM, self._n - 1, np.array(float(self._j))))
+
+    def var(self) -> float:
+        return self._variance
+
+    @cached_property
+    def _variance(self) -> float:
+        low, high = self.support()
+        _, first, second = self._falling_moments(2)
+        return float(second + first - first**2) if low < high else 0.0
+
+    def _is_possible(self, r: int) -> bool:
+        """Whether the items outside r blocks of size j can avoid forming another."""
+        left, species = self._n - r * self._j, self._species - r
+        return left == 0 or not (species == 0 or (left == self._j and (left == 1 or species == 1)))
+
+    def _context(self, power: int = 1, bits: int = 0) -> Any:
+        first = self._first
+        return precise(self._n + abs(first.theta), first.new, first.old, power=power, bits=bits)
+
+    def _falling_moments(self, order: int) -> list[Any]:
+        context = self._context(order + 1)
+        return [_falling_moment(context, self._first, self._n, self._j, r) for r in range(order + 1)]
+
+    def _moment(self, order: int, centre: float) -> float:
+        moments = self._falling_moments(order)
+        return float(power_from_factorials(moments, moments[0] * centre, -1))
+
+    def _find_masses(self) -> Masses:
+        check_size("n", self._n)
+        first = self._first
+        noise = 1e-11 + 1e-15 * math.sqrt(min(self._n, abs(first.theta) + first.mean_new_blocks(self._n)))
+        low, high = self.support()
+        return Masses(low, high, self._log_mass, noise, np.zeros(1) if low == high else None)
+
+    def _log_mass(self, r: int) -> float:
+        if not self._is_possible(r):
+            return -math.inf
+        if min(self._n // self._j, self._species) - r <= _MOST_SIEVED:
+            return self._sieve(r)
+        return self._integrate(r)
+
+    def _sieve(self, r: int) -> float:
+        """Inclusion and exclusion over the factorial moments, in as many digits as cancel."""
+        most, bits = int(min(self._n // self._j, self._species)), 128
+        while True:
+            context = self._context(bits=bits)
+            total = largest = context.zero
+            for i in range(r, most + 1):
+                term = _binomial_moment(context, self._first, self._n, self._j, i) * math.comb(i, r)
+                total += -term if (i - r) % 2 else term
+                largest = max(largest, term)
+                # By Bonferroni's inequalities, what is left is less than the last term.
+                if context.mag(term) < context.mag(total) - 64:
+                    break
+            if total > 0 and context.mag(largest) - context.mag(total) < bits:
+                return float(context.log(total))
+            bits *= 2
+
+    def _integrate(self, r: int) -> float:
+        """n! c_j^r (θ|α)_r / (r! (θ)_n) times the coefficient of t^(n-rj) in G^(-θ/α-r); see `contour`."""
+        first, n, j = self._first, self._n, self._j
+        alpha, left = first.alpha, n - r * j
+        weight = first._replace(k=r).new if r else first.theta
+        # With θ + rα not clearly positive there is no saddle, but the derivative in t has one.
+        derived = r == 0 and alpha > 0 and weight < alpha
+        weight = first.new if derived else weight
+        kind = contour.DERIVED if derived else contour.OF_SIZE
+        f = contour.Integrand(kind, alpha, weight, log_size_weight(alpha, float(j)), float(left), float(j))
+        s = contour.saddle(f, 1e-14 * min(weight, 1) / left)
+        context = self._context(bits=sum(abs(math.frexp(x)[1]) for x in (alpha, s, math.exp(-s))))
+        new, (size_weight, scale) = first.precise_new(context), _constants(context, first, n, j)
+        power = new if derived else new + (r - 1) * context.mpf(alpha)
+
+        def log_integrand(s: float, sign: int) -> Any:
+            t = sign * context.exp(-s)
+            if alpha:
+                return left * context.mpf(s) - power / alpha * context.log(
+                    (1 - t) ** alpha + alpha * size_weight * t**j
+                )
+            return left * context.mpf(s) - power * (context.log(1 - t) + size_weight * t**j)
+
+        height, integral = log_integrand(s, 1), contour.descend(f, s)
+        if j == 1 and left * math.exp(-s) * (2 - alpha) < 150:
+            # Nearly all other blocks are pairs, so parity matters, through a second saddle at negative t.
+            f = f._replace(kind=contour.MIRRORED)
+            s = contour.saddle(f, s - 1)
+            second = (-1) ** left * float(context.exp(log_integrand(s, -1) - height)) * contour.descend(f, s)
+            integral = integral + second if second > -0.99999 * integral else math.nan
+        opened = (
+            precise_stepped(context, new, alpha, r - 1) if r else context.one / (left if derived else power)
+        )
+        mass = scale * size_weight**r * opened / context.factorial(r)
+        return float(context.log(mass) + height) + checked_log(integral)
+
+    def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        alpha, theta = self._first[:2]
+        if self._n and count * (300 + plan_spectrum(alpha, theta, self._n)[0]) < _STEPS_OF_MASSES:
+            spectra = (sample_spectrum(alpha, theta, self._n, rng) for _ in range(count))
+            return np.array([spectrum.get(self._j, 0) for spectrum in spectra], np.int64)
+        return super()._rvs(count, rng)
+
+
+def _falling_moment(context: Any, first: UrnState, n: int, j: int, r: int) -> Any:
+    """E M(M-1)...(M-r+1)."""
+    if r == 0 or r * j > n or (first.alpha < 0 and r > first.room + 1):
+        return context.mpf(r == 0)
+    new, alpha = first.precise_new(context), first.alpha
+    size_weight, scale = _constants(context, first, n, j)
+    others = context.rf(new + (r - 1) * context.mpf(alpha), n - r * j) / context.factorial(n - r * j)
+    return scale * size_weight**r * precise_stepped(context, new, alpha, r - 1) * others
+
+
+@lru_cache(64)
+def _constants(context: Any, first: UrnState, n: int, j: int) -> tuple[Any, Any]:
+    """c_j and n!/(θ+1)_{n-1}."""
+    total = first.precise_new(context) + 1 - first.alpha
+    return precise_size_weight(context, first.alpha, j), context.factorial(n) / context.rf(total, n - 1)
+
+
+@lru_cache(4096)
+def _binomial_moment(context: Any, first: UrnState, n: int, j: int, r: int) -> Any:
+    return _falling_moment(context, first, n, j, r) / context.factorial(r)

@@ -1,0 +1,250 @@
+"""The limit of the number of blocks over n^α: the α-diversity S, and its posterior form Z.
+
+Both have E Z^p = (a)_p/(c)_{pα}, with a = k + θ/α and c = θ + n; S is the case n = k = 1. The density is a
+Hankel integral of exp(s - x s^α) s^(kα-n). It is simplest in z = log u, where u = x s^α at the saddle s.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fvagents.compiled import jit
+from fvagents.errors import InputError
+from fvagents.theory.contour import LIMIT, Integrand, descend
+from fvagents.theory.law import LOG_HALF, Law, numbers
+from fvagents.theory.masses import Masses, check_size, checked_log
+from fvagents.theory.special import deviance, log1mexp, log_gamma_rest, power_from_factorials, precise
+from fvagents.theory.urn_state import UrnState
+
+# Tails are sums over cells in z, so narrow that the midpoint rule is exact in double precision.
+_CELL = 2.0**-41
+_LOWEST, _HIGHEST = -900.0, 700.0
+
+
+class Diversity(Law):
+    """The law of `scale` times the limit of (blocks that m more draws open)/m^α, for α > 0."""
+
+    def __init__(self, state: UrnState, scale: float = 1.0) -> None:
+        self._state, self._scale = state, scale
+        self._shape = state.alpha, state.new / state.alpha, state.old
+
+    def __repr__(self) -> str:
+        alpha, theta, n, k = self._state
+        factor = "" if self._scale == 1 else f"{self._scale} * "
+        return f"{factor}EwensPitman({alpha}, {theta}).diversity(n={n}, k={k})"
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def mean(self) -> float:
+        return float(self._powers([1])[0])
+
+    def var(self) -> float:
+        first, second = self._powers([1, 2])
+        return float(second - first**2)
+
+    def moment(self, order: Any) -> Any:
+        """E X^order, for any real order; infinite from -(k + θ/α) down."""
+        orders = numbers("order", order)
+        if not np.isfinite(orders).all():
+            raise InputError(f"order must be finite; got {order!r:.200}")
+        moment = np.vectorize(lambda p: float(self._powers([p])[0]) if p > -self._shape[1] else math.inf)
+        return moment(orders)[()]
+
+    def logpdf(self, x: Any) -> Any:
+        """The log density."""
+        x = numbers("x", x)
+        alpha, a, old = self._shape
+        result = np.where(np.isnan(x), np.nan, -np.inf)
+        inside = (x > 0) & (x < math.inf)
+        z = self._coordinates(x[inside])
+        result[inside] = self._log_densities(z) - np.log(_stretch(alpha, old, z)) - np.log(x[inside])
+        if a <= 1:
+            at_zero = math.lgamma(alpha + old) - math.lgamma(old) - math.log(self._scale)
+            result[x == 0] = math.inf if a < 1 else at_zero
+        return result[()]
+
+    def pdf(self, x: Any) -> Any:
+        """The density."""
+        return np.exp(self.logpdf(x))
+
+    def expect(self, func: Callable[[np.ndarray], Any] = np.positive) -> float:
+        """E func(X) for a smooth function of arrays, by the tanh-sinh rule over the quantiles."""
+        steps = np.arange(0.5, 256) / 64
+        tails = 1 / (1 + np.exp(np.pi * np.sinh(steps)))
+        weights = np.pi / 64 * np.cosh(steps) * tails * (1 - tails)
+        return float(weights @ (func(np.maximum(self.ppf(tails), 1e-308)) + func(self.isf(tails))))
+
+    def entropy(self) -> float:
+        """The differential entropy, in nats."""
+        return -self.expect(self.logpdf)
+
+    def _powers(self, orders: list[Any]) -> list[Any]:
+        state = self._state
+        context = precise(state.alpha, 1 - state.alpha, state.new, state.old, power=len(orders) + 1)
+        new, alpha, scale = context.mpf(state.new), context.mpf(state.alpha), context.mpf(self._scale)
+        return [
+            scale**p * context.rf(new / alpha, p) / context.rf(new + state.old, p * alpha) for p in orders
+        ]
+
+    def _moment(self, order: int, centre: float) -> float:
+        powers = self._powers(list(range(order + 1)))
+        return float(power_from_factorials(powers, powers[0] * centre, 0))
+
+    def _coordinates(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return _solve(self._state.alpha, self._state.old, np.log(x / self._scale))
+
+    def _log_densities(self, z: np.ndarray) -> np.ndarray:
+        """The log density of z. Many points are interpolated, and then moved from their cells' centres."""
+        self._check()
+        if z.size < 200:
+            return np.array([self._log_density(one) for one in z.tolist()])
+        cells = np.floor(np.minimum(z, _HIGHEST - 1) / _CELL).astype(np.int64)
+        left, right = self._cells.values(np.r_[cells, cells + 1]).reshape(2, -1) - math.log(_CELL)
+        return np.where(z < _HIGHEST - 1, left + (z / _CELL - cells) * (right - left), -np.inf)
+
+    def _check(self) -> None:
+        check_size("k + theta/alpha", math.ceil(self._shape[1]))
+
+    def _log_density(self, z: float) -> float:
+        if z > _HIGHEST:
+            return -math.inf
+        height, integral = _saddle_terms(*self._shape, z)
+        return height + checked_log(integral)
+
+    def _log_cell(self, cell: int) -> float:
+        return self._log_density(cell * _CELL) + math.log(_CELL)
+
+    @cached_property
+    def _cells(self) -> Masses:
+        self._check()
+        noise = 4e-12 + 2e-15 * math.sqrt(self._shape[1] / (1 - self._shape[0]))
+        return Masses(int(_LOWEST / _CELL), int(_HIGHEST / _CELL), self._log_cell, noise)
+
+    def _log_tails(self, z: np.ndarray, upper: bool) -> np.ndarray:
+        place = np.clip(z, _LOWEST + 1, _HIGHEST - 1) / _CELL
+        cells = np.rint(place).astype(np.int64)
+        with np.errstate(divide="ignore"):
+            part = np.log(0.5 + (cells - place if upper else place - cells))
+        tails = np.logaddexp(
+            self._cells.log_tails(cells - (not upper), upper), self._cells.values(cells) + part
+        )
+        if upper:
+            return np.where(z < _HIGHEST - 1, tails, -np.inf)
+        # Below the cells, the density of z is a multiple of exp(az).
+        return np.logaddexp(tails, self._log_density(_LOWEST) - math.log(self._shape[1]))
+
+    def _logcdf(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x > 0, self._log_tails(self._coordinates(x), upper=False), -np.inf)
+
+    def _logsf(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x > 0, self._log_tails(self._coordinates(x), upper=True), 0.0)
+
+    def _quantile(self, log_chance: np.ndarray, upper: bool) -> np.ndarray:
+        z = np.empty(log_chance.size)
+        small = log_chance < LOG_HALF
+        z[small] = self._solve_tail(log_chance[small], upper)
+        z[~small] = self._solve_tail(log1mexp(log_chance[~small]), not upper)
+        return self._scale * np.exp(_log_value(self._state.alpha, self._state.old, z))
+
+    def _solve_tail(self, log_chance: np.ndarray, upper: bool) -> np.ndarray:
+        """Newton's method on the log tail, with steps kept short and inside a bracket."""
+        low, high = np.full(log_chance.size, _LOWEST + 1), np.full(log_chance.size, _HIGHEST - 1)
+        z = np.full(log_chance.size, math.log(self._shape[1]))
+        moving = np.arange(z.size)
+        while moving.size:
+            at = z[moving]
+            tails = self._log_tails(at, upper)
+            short = (tails - log_chance[moving]) * (1 if upper else -1)
+            low[moving[short > 0]], high[moving[short <= 0]] = at[short > 0], at[short <= 0]
+            with np.errstate(over="ignore", invalid="ignore"):
+                step = np.minimum(short * np.exp(tails - self._log_densities(at)), 1 + np.abs(at) / 4)
+            close = np.abs(short) < 1e-7
+            inside = (low[moving] < at + step) & (at + step < high[moving])
+            z[moving] = np.where(inside | close, at + step, (low[moving] + high[moving]) / 2)
+            moving = moving[~close & (high[moving] - low[moving] > _CELL)]
+        return z
+
+    def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Beta(θ+kα, n-kα)^α times the diversity at θ + kα, which is a tilted Zolotarev mixture."""
+        self._check()
+        alpha, new, old = self._state.alpha, self._state.new, self._state.old
+        spread = new * (1 - alpha)
+        log_b = np.empty(0)
+        while log_b.size < count:
+            tries = int(1.5 * (count - log_b.size)) + 4
+            if spread <= 1 / (2 * math.pi):
+                u, allowance = np.pi * (1 - rng.random(tries)), np.zeros(tries)
+            else:
+                u = np.abs(rng.standard_normal(tries)) / math.sqrt(spread)
+                u = u[(u > 0) & (u < np.pi)]
+                allowance = spread * u**2 / 2
+            proposed = _log_zolotarev(alpha, u)
+            log_b = np.r_[
+                log_b, proposed[-rng.standard_exponential(u.size) < new / alpha * proposed + allowance]
+            ]
+        log_s = log_b[:count] - alpha * math.log(alpha)
+        log_s += (1 - alpha) * np.log(rng.gamma(1 + spread / alpha, size=count) / (1 - alpha))
+        # Gamma variables of tiny shape underflow, while their logarithms do not.
+        good, bad = (
+            np.log(rng.gamma(shape + 1, size=count)) - rng.standard_exponential(count) / shape
+            for shape in (new, old)
+        )
+        return self._scale * np.exp(log_s - alpha * np.logaddexp(0, bad - good))
+
+
+def _log_zolotarev(alpha: float, u: np.ndarray) -> np.ndarray:
+    """log B(u)/B(0), where B(u) = sin u/(sin(αu)^α sin((1-α)u)^(1-α)) is symmetric in α and 1 - α."""
+    less = min(alpha, 1 - alpha)
+    shrunk = np.log1p(-2 * np.sin(less * u / 2) ** 2 - np.sin(less * u) / np.tan(u)) - math.log1p(-less)
+    return less * np.log(np.sinc((1 - less) * u / np.pi) / np.sinc(less * u / np.pi)) - shrunk
+
+
+@jit
+def _stretch(alpha: float, old: float, z: np.ndarray) -> np.ndarray:
+    """d log x / dz."""
+    return 1 - alpha + alpha * old / (old + alpha * np.exp(z))
+
+
+@jit
+def _log_value(alpha: float, old: float, z: np.ndarray) -> np.ndarray:
+    """log x = z - α log(αu + n - kα), in a form that does not cancel as α nears 1."""
+    odds = math.log(old / alpha) - z
+    far = (1 - alpha) * z - alpha * (math.log(alpha) + np.log1p(np.exp(odds)))
+    return np.where(odds < 0, far, z - alpha * (math.log(old) + np.log1p(np.exp(-odds))))
+
+
+@jit
+def _solve(alpha: float, old: float, log_x: np.ndarray) -> np.ndarray:
+    """The z of each log x. That is concave in z, so Newton's method climbs to it from either asymptote."""
+    z = np.maximum(log_x + alpha * math.log(old), (log_x + alpha * math.log(alpha)) / (1 - alpha))
+    z = np.minimum(np.maximum(z, _LOWEST), 2 * _HIGHEST)
+    for _ in range(60):
+        step = (log_x - _log_value(alpha, old, z)) / _stretch(alpha, old, z)
+        step[(z <= _LOWEST) | (z >= 2 * _HIGHEST)] = 0.0
+        z += step
+        if not (step > 1e-9).any():
+            break
+    return z
+
+
+@jit
+def _saddle_terms(alpha: float, a: float, old: float, z: float) -> tuple[float, float]:
+    """The density of z, as the log of its integrand at the saddle and the integral relative to that."""
+    u, total = math.exp(z), alpha * a + old
+    s = alpha * u + old
+    if abs(u - a) < 0.5 * a:
+        height = deviance(total, s, alpha * (a - u)) - deviance(a, u, a - u)
+    else:
+        change = alpha * (u - a) / total
+        log_ratio = math.log1p(change) if abs(change) < 0.5 else math.log(s) - math.log(total)
+        height = a * (z - math.log(a)) - total * log_ratio - (1 - alpha) * (u - a)
+    curvature = old + alpha * (1 - alpha) * u
+    height += log_gamma_rest(total) - log_gamma_rest(a) + math.log(curvature)
+    if curvature > 1e12:
+        return height, 1 / math.sqrt(2 * math.pi * curvature)
+    return height, descend(Integrand(LIMIT, alpha, old, alpha * u, 0.0, 0.0), 1.0)

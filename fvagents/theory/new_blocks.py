@@ -1,0 +1,189 @@
+"""The law of the number of blocks that further draws open, and so of the number of blocks itself."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fvagents.checks import whole
+from fvagents.compiled import jit
+from fvagents.errors import InputError
+from fvagents.theory import contour, partitions
+from fvagents.theory.law import generator
+from fvagents.theory.masses import Masses, MassLaw, check_size, checked_log
+from fvagents.theory.special import (
+    log_rising_ratio,
+    log_sum_exp,
+    power_from_factorials,
+    precise,
+    precise_stepped,
+)
+from fvagents.theory.urn_state import UrnState, plan_spectrum, sample_spectrum
+
+_MOST_TABULATED = 1000
+_STEPS_OF_MASSES = 1e6  # what finding the masses costs, in steps of a sampler
+
+
+class TailEstimate(NamedTuple):
+    """A Monte Carlo estimate of a tail: its log, its standard error as a share of it, and the θ sampled."""
+
+    log_chance: Any
+    relative_error: Any
+    tilted_theta: Any
+
+    @property
+    def chance(self) -> Any:
+        return np.exp(self.log_chance)
+
+
+class NewBlocks(MassLaw):
+    """The law of `certain` plus the number of blocks that m more draws open, from a state of the urn."""
+
+    def __init__(self, state: UrnState, m: int, certain: int = 0) -> None:
+        self._state, self._m, self._certain = state, m, certain
+        self._most = min(m, state.room) if state.alpha < 0 else m
+
+    def __repr__(self) -> str:
+        alpha, theta, n, k = self._state
+        law = f"blocks({self._m + 1})" if self._certain else f"new_blocks({self._m}, n={n}, k={k})"
+        return f"EwensPitman({alpha}, {theta}).{law}"
+
+    def support(self) -> tuple[int, int]:
+        return self._certain, self._certain + self._most
+
+    def mean(self) -> float:
+        return self._certain + self._state.mean_new_blocks(self._m)
+
+    def var(self) -> float:
+        return self._variance
+
+    def importance_tail(self, k: Any, draws: int = 10_000, rng: Any = None) -> TailEstimate:
+        """Estimate P(X ≥ k) by sampling under the larger θ for which k is the mean; α must be at least 0."""
+        state, m = self._state, self._m
+        if state.alpha < 0:
+            raise InputError(
+                "importance sampling needs alpha of at least 0; logsf(k - 1) gives the exact tail"
+            )
+        draws, rng = whole("draws", draws, least=2, most=10**8), generator(rng)
+        if np.ndim(k):
+            found = np.array([self.importance_tail(one, draws, rng) for one in np.ravel(k)])
+            return TailEstimate(*found.T.reshape(3, *np.shape(k)))
+        opened = whole("k", k) - self._certain
+        if not 0 < opened <= m:
+            return TailEstimate(0.0 if opened <= 0 else -math.inf, 0.0, state.theta)
+        tilted = _tilt(state, m, min(opened, m - 0.5))
+        values, repeats = np.unique(NewBlocks(tilted, m).rvs(draws, rng), return_counts=True)
+        values, repeats = values[values >= opened], repeats[values >= opened]
+        if not values.size:
+            raise InputError(f"none of the {draws} draws reached k = {k}; take more, or use logsf(k - 1)")
+        shift = tilted.new - state.new
+        if state.alpha:
+            ratios = [log_rising_ratio(state.new / state.alpha, shift / state.alpha, x + 0.0) for x in values]
+        else:
+            ratios = values * math.log1p(shift / state.new)
+        log_weights = log_rising_ratio(state.new + state.old, shift, float(m)) - np.array(ratios)
+        log_mean = log_sum_exp(log_weights + np.log(repeats / draws))
+        square = float(repeats @ np.exp(2 * (log_weights - log_mean))) / draws
+        return TailEstimate(log_mean, math.sqrt(max(square - 1, 0) / (draws - 1)), tilted.theta)
+
+    @cached_property
+    def _variance(self) -> float:
+        if not self._most:
+            return 0.0
+        _, first, second = self._rising_moments(2)[1]
+        return float(second - first - first**2)
+
+    def _rising_moments(self, order: int) -> tuple[Any, list[Any]]:
+        """a = (θ + kα)/α, and E (a + X)_r for r up to the order, in enough digits for them to cancel."""
+        state = self._state
+        # The limit at α = 0 is reached to far more digits than a float holds.
+        alpha = state.alpha or 2.0**-90
+        context = precise(alpha, state.new, state.old, state.new + state.old, self._m, power=order + 1)
+        new = state.precise_new(context)
+        total, a = new + state.old, context.mpf(-state.room) if alpha < 0 else new / alpha
+        moments, factor = [context.one], 1 / context.rf(total, self._m)
+        for r in range(1, order + 1):
+            factor *= a + (r - 1)
+            moments.append(factor and factor * context.rf(total + r * context.mpf(alpha), self._m))
+        return a, moments
+
+    def _moment(self, order: int, centre: float) -> float:
+        if not self._most:
+            return (self._certain - centre) ** order
+        a, moments = self._rising_moments(order)
+        return float(power_from_factorials(moments, a + centre - self._certain, 1))
+
+    def _log_mgf(self, lam: float) -> float:
+        state, m = self._state, self._m
+        if state.alpha or abs(lam) > 200:
+            return super()._log_mgf(lam)
+        change = state.new * math.expm1(lam)
+        least = state.old + state.new * math.exp(min(lam, 0))
+        return lam * self._certain + math.copysign(log_rising_ratio(least, abs(change), float(m)), lam)
+
+    def _find_masses(self) -> Masses:
+        state, m = self._state, self._m
+        check_size("the number of draws", m)
+        table = None
+        if m <= _MOST_TABULATED or not self._most:
+            table = _log_table(m if self._most else 0, self._most, state.alpha, state.new, state.old)
+        noise = 4e-12 + 1e-15 * math.sqrt(min(m, state.new + state.old + self.mean()))
+        return Masses(*self.support(), self._log_mass, noise, table)
+
+    def _log_mass(self, value: int) -> float:
+        """m! (θ+kα|α)_x / (x! (θ+n)_m) times the coefficient of t^m in (1-t)^(kα-n) ψ^x."""
+        state, m, opened = self._state, self._m, value - self._certain
+        alpha, old = state.alpha, state.old
+        f = contour.Integrand(contour.NEW_BLOCKS, alpha, old, float(opened), float(m - opened))
+        s = contour.saddle(f, 0.5 * math.log1p(min(old, m) / m)) if 0 < opened < m else 1.0
+        context = precise(alpha, state.new + old + m, s, math.exp(-s))
+        new = state.precise_new(context)
+        mass = precise_stepped(context, new, alpha, opened) / context.rf(new + old, m)
+        if opened in (0, m):
+            return float(context.log(mass * context.rf(old, m - opened)))
+        log_rest = context.log(1 - context.exp(-s))
+        psi = (1 - context.exp(alpha * log_rest)) / alpha if alpha else -log_rest
+        mass *= context.factorial(m) / context.factorial(opened)
+        log_mass = context.log(mass) + m * context.mpf(s) - old * log_rest + opened * context.log(psi)
+        return float(log_mass) + checked_log(contour.descend(f, s))
+
+    def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        state, m = self._state, self._m
+        check_size("the number of draws", m)
+        mean = state.mean_new_blocks(m)
+        if count * mean < _STEPS_OF_MASSES or mean < 1:
+            opened = partitions.count_openings(count, m, state.alpha, state.new, state.old, self._most, rng)
+            return self._certain + opened
+        # The draws that miss the present blocks are a partition of their own, with θ + kα for θ.
+        missed = math.ceil(m * state.new / (state.new + state.old))
+        if state.alpha >= 0 and count * plan_spectrum(state.alpha, state.new, missed)[0] < _STEPS_OF_MASSES:
+            sizes = rng.binomial(m, rng.beta(state.new, state.old, count)).tolist()
+            spectra = (sample_spectrum(state.alpha, state.new, size, rng) for size in sizes)
+            return self._certain + np.array([sum(spectrum.values()) for spectrum in spectra])
+        return super()._rvs(count, rng)
+
+
+def _tilt(state: UrnState, m: int, mean: float) -> UrnState:
+    """The state with θ raised until m more draws open this many blocks on average."""
+    low, high = -40.0, 120.0
+    tilted = state
+    for _ in range(50 if mean > state.mean_new_blocks(m) else 0):
+        middle = (low + high) / 2
+        tilted = state._replace(theta=state.theta + math.exp(middle))
+        low, high = (middle, high) if tilted.mean_new_blocks(m) < mean else (low, middle)
+    return tilted
+
+
+@jit
+def _log_table(m: int, most: int, alpha: float, new: float, old: float) -> np.ndarray:
+    """The log masses of 0..most new blocks, by following the urn's Markov chain through m draws."""
+    table = np.full(most + 1, -np.inf)
+    table[0] = 0.0
+    log_opens = np.log(np.maximum(new + alpha * np.arange(most), 0.0))
+    for i in range(m):
+        log_total = math.log(new + old + i)
+        for k in range(min(i + 1, most), -1, -1):
+            stays = table[k] + math.log(old + (i - k) + k * (1 - alpha)) if k <= i else -np.inf
+            table[k] = np.logaddexp(stays, table[k - 1] + log_opens[k - 1] if k else -np.inf) - log_total
+    return table
