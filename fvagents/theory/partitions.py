@@ -181,5 +181,7 @@ def _thin(
             found = left - rng.binomial(left, tails[lost + 1] / tails[lost])
             thinned[size - lost - 1] += found
             left, lost = left - found, lost + 1
-    sizes = np.array([rng.binomial(size, keep) for size in large])
+    sizes = np.empty_like(large)
+    for i in range(large.size):
+        sizes[i] = rng.binomial(large[i], keep)
     return thinned, sizes[sizes > 0]
