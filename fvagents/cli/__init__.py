@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from fvagents.cli.fit import fit
 from fvagents.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +19,9 @@ app = typer.Typer(
 @app.callback()
 def _group() -> None:
     pass
+
+
+app.command()(fit)
 
 
 def main() -> None:

@@ -36,11 +36,9 @@ class NeutralityTest:
     standard_error: float
 
     def __str__(self) -> str:
-        return (
-            f"{self.p_value:.6g}"
-            if not self.standard_error
-            else f"{self.p_value:.4g} ± {self.standard_error:.2g}"
-        )
+        if self.standard_error:
+            return f"{self.p_value:.5f} ± {self.standard_error:.2g}, upper tail {self.p_uneven:.3g}"
+        return f"{self.p_value:.6g}, upper tail {self.p_uneven:.6g}"
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,9 @@ class Neutrality:
         )
 
 
-def neutrality(counts: Any, *, method: str = "auto", draws: int | None = None, rng: Any = None) -> Neutrality:
+def neutrality_tests(
+    counts: Any, *, method: str = "auto", draws: float | None = None, rng: Any = None
+) -> Neutrality:
     """Slatkin's exact test and the Ewens-Watterson test, for counts as `fit` takes them.
 
     `method` is "exact", "monte-carlo", or "auto": exact where that is quick. `draws` is the number of Monte Carlo

@@ -1,0 +1,115 @@
+"""What further draws will bring, under one value of (α, θ) or a weighted grid of them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fvagents.compiled import jit
+from fvagents.theory.special import log_rising_ratio
+
+MOST_DRAWS = 10**15
+_FUTURES = 40_000
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """An estimate, made at the fitted α and θ, and a central interval for what will really happen.
+
+    `parameter_uncertainty` says whether the interval includes the uncertainty of α and θ.
+    """
+
+    estimate: float
+    low: float
+    high: float
+    level: float
+    parameter_uncertainty: bool
+
+    def __str__(self) -> str:
+        kind = "with the uncertainty of α and θ" if self.parameter_uncertainty else "taking α and θ as known"
+        return f"{figure(self.estimate)} ({100 * self.level:g}% in {span(self.low, self.high)}, {kind})"
+
+
+def figure(value: float) -> str:
+    """A number for a report: whole numbers in full, and chances with their distance from 0 and from 1 in view."""
+    if value == math.inf:
+        return f"over {MOST_DRAWS:.0e}"
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,}" if isinstance(value, int) else f"{value:,.{int(abs(value) < 1e5)}f}"
+    return f"{value:.{2 - math.floor(math.log10(1 - value))}f}" if 0.99 < value < 1 else f"{value:.4g}"
+
+
+def span(low: float, high: float) -> str:
+    """An interval for a report."""
+    return f"{figure(low)} to {figure(high)}"
+
+
+class Futures:
+    """Simulated continuations of a sample of n items of k types. `grid` has rows of α, θ and weight.
+
+    At each (α, θ), the number of new types is drawn from the beta-binomial or binomial law that has its exact mean
+    and variance, so the cost is the same however far ahead one looks. The seed is fixed: a prediction is a
+    function of the counts, and the simulation is only the means of integrating.
+    """
+
+    def __init__(self, n: int, k: int, grid: np.ndarray) -> None:
+        shares = np.cumsum(grid[:, 2]) / grid[:, 2].sum()
+        rows, self._row = np.unique(
+            np.searchsorted(shares, (np.arange(_FUTURES) + 0.5) / _FUTURES), return_inverse=True
+        )
+        self._alpha, theta = grid[rows, 0], grid[rows, 1]
+        self._new, self._old = theta + k * self._alpha, n - k * self._alpha
+
+    def new_types(self, m: int, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Draws of the number of new types among m more items."""
+        rng = rng or np.random.default_rng(0)
+        trials, chance, strength = _matching_law(self._alpha, self._new, self._old, m)[:, self._row]
+        is_mixed = strength > 0
+        chance[is_mixed] = rng.beta((strength * chance)[is_mixed], (strength * (1 - chance))[is_mixed])
+        return rng.binomial(trials.astype(np.int64), chance)
+
+    def unseen_mass(self, m: int) -> np.ndarray:
+        """Draws of the total frequency of the types still unseen after m more items."""
+        rng = np.random.default_rng(0)
+        opened = self._alpha[self._row] * self.new_types(m, rng)
+        return rng.beta(self._new[self._row] + opened, self._old[self._row] + (m - opened))
+
+
+@jit
+def _matching_law(alphas: np.ndarray, news: np.ndarray, olds: np.ndarray, m: int) -> np.ndarray:
+    """Rows of trials, mean chance, and the sum of the chance's beta parameters, or 0 if the chance is fixed."""
+    laws = np.zeros((3, len(alphas)))
+    for i in range(len(alphas) if m else 0):
+        total = news[i] + olds[i]
+        # α = 0 is taken as a limit, from as near as rounding in the variance allows.
+        alpha = max(alphas[i], 1e-7 if total < 1e4 else 1e-15)
+        scale, growth = news[i] / alpha, log_rising_ratio(total, alpha, float(m))
+        if total < 1e4:
+            bend = log_rising_ratio(total + alpha, alpha, float(m)) - growth
+        else:
+            bend = -(alpha**2) * m / ((total + alpha - 0.5) * (total + alpha - 0.5 + m))
+        mean, grown = min(scale * math.expm1(growth), m), scale * math.exp(growth)
+        variance = max(grown * (math.expm1(growth + bend) + grown * math.expm1(bend)), 0.0)
+        excess = variance / (mean * (1 - mean / m)) - 1 if mean < m else 0.0
+        if m > 1 and excess > 1e-6:
+            laws[:, i] = float(m), mean / m, max((m - 1) / excess - 1, 1e-6)
+        else:
+            trials = min(max(np.rint(mean**2 / max(mean - variance, 1e-300)), np.ceil(mean)), m)
+            laws[:, i] = trials, mean / trials, 0.0
+    return laws
+
+
+def least_draws(is_enough: Callable[[int], bool], precision: float = 0.0) -> float:
+    """The least m that is enough, to this relative precision; infinite if it is above the limit."""
+    if is_enough(0):
+        return 0
+    low, high = 0, 1
+    while not is_enough(high):
+        if high == MOST_DRAWS:
+            return math.inf
+        low, high = high, min(100 * high, MOST_DRAWS)
+    while high - low > max(1, precision * high):
+        middle = max(math.isqrt(low * high), low + 1)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return high

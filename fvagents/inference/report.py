@@ -1,0 +1,84 @@
+"""A fit and its predictions as people read them, in text or in HTML."""
+
+import html
+import textwrap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from fvagents.inference.prediction import Prediction, figure, span
+
+if TYPE_CHECKING:
+    from fvagents.inference.fitting import Fit
+
+# A paragraph, or a table whose first row is its header.
+Part = str | list[tuple[str, ...]]
+
+
+def of_fit(fit: "Fit") -> list[Part]:
+    """The data, the estimates, the test of α = 0 and the frequency counts."""
+    test = fit.ewens_test
+    if not test.statistic:
+        verdict = "The estimate of α is 0, the least allowed, so the Ewens model fits as well (p = 1)."
+    else:
+        chance = f"= {test.p_value:.3g}" if test.p_value > 1e-300 else "< 1e-300"
+        verdict = (
+            f"Test of α = 0 (the Ewens model, θ = {figure(test.theta)}): "
+            f"likelihood-ratio statistic {figure(test.statistic)}, p {chance}."
+        )
+    classes: list[tuple[str, ...]] = [("Times seen", "Types observed", "Expected")]
+    for least, most, observed, expected in fit.size_classes():
+        name = str(least) if least == most else f"{least} or more" if most == fit.n else f"{least} to {most}"
+        classes.append((name, figure(observed), f"{expected:,.1f}"))
+    return [
+        f"Ewens-Pitman fit to n = {fit.n:,} items of k = {fit.k:,} types",
+        *([f"Read as {fit.spectrum.source}"] if fit.spectrum.source else []),
+        [
+            ("", "Estimate", f"{100 * fit.level:g}% profile interval"),
+            ("α (discount)", figure(fit.alpha), span(*fit.alpha_interval)),
+            ("θ (concentration)", figure(fit.theta), span(*fit.theta_interval)),
+            ("log-likelihood", f"{fit.log_likelihood:,.4f}", ""),
+        ],
+        verdict,
+        classes,
+    ]
+
+
+def of_predictions(predictions: Mapping[str, tuple[Prediction, Prediction]], level: float) -> list[Part]:
+    """Named predictions, each with the uncertainty of α and θ and without it."""
+    rows = [
+        (name, figure(full.estimate), span(full.low, full.high), span(known.low, known.high))
+        for name, (full, known) in predictions.items()
+    ]
+    return [
+        [("Prediction", "Estimate", f"{100 * level:g}% interval", "If α, θ were known"), *rows],
+        "The first interval includes the uncertainty of α and θ; the second leaves it out.",
+    ]
+
+
+def as_text(parts: list[Part]) -> str:
+    """Wrapped paragraphs and aligned tables."""
+    blocks = []
+    for part in parts:
+        if isinstance(part, str):
+            blocks.append(textwrap.fill(part, 100, break_on_hyphens=False))
+        else:
+            first, *others = (max(map(len, column)) for column in zip(*part, strict=True))
+            lines = ("   ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in part)
+            blocks.append("\n".join(line.rstrip() for line in lines))
+    return "\n\n".join(blocks)
+
+
+def as_html(parts: list[Part]) -> str:
+    """The same for a notebook, with all text escaped."""
+
+    def line(row: tuple[str, ...], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+
+    blocks = [
+        f"<p>{html.escape(part)}</p>"
+        if isinstance(part, str)
+        else f"<table>{line(part[0], 'th')}{''.join(line(row, 'td') for row in part[1:])}</table>"
+        for part in parts
+    ]
+    # The classes keep notebooks from typesetting a heading that holds dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
