@@ -11,6 +11,7 @@ from fvagents.theory.masses import Masses, MassLaw, check_size, checked_log
 from fvagents.theory.sampling_formula import FIRST_ITEM, expected_counts
 from fvagents.theory.special import (
     log_size_weight,
+    log_sum_exp,
     power_from_factorials,
     precise,
     precise_size_weight,
@@ -19,7 +20,8 @@ from fvagents.theory.special import (
 from fvagents.theory.urn_state import UrnState, plan_spectrum, sample_spectrum
 
 # While at most this many more blocks of size j fit in, one saddle does not carry Cauchy's integral.
-_MOST_SIEVED = 300
+_MOST_SIEVED = 100
+_MOST_PAIRED = 600  # the same for j = 1, where parity matters
 _STEPS_OF_MASSES = 1e6
 
 
@@ -78,9 +80,24 @@ class BlocksOfSize(MassLaw):
     def _log_mass(self, r: int) -> float:
         if not self._is_possible(r):
             return -math.inf
+        if self._j == 1 and self._n - r <= _MOST_PAIRED:
+            return self._sum_over_blocks(r)
         if min(self._n // self._j, self._species) - r <= _MOST_SIEVED:
             return self._sieve(r)
         return self._integrate(r)
+
+    def _sum_over_blocks(self, r: int) -> float:
+        """For j = 1, a sum over the number of blocks that the other items form."""
+        first, left = self._first, self._n - r
+        context = self._context()
+        mass = _constants(context, first, self._n, 1)[1] / context.factorial(r)
+        mass *= precise_stepped(context, first.precise_new(context), first.alpha, r if left else r - 1)
+        if not left:
+            return float(context.log(mass))
+        blocks = int(min(left // 2, self._species - r))
+        log_opens = np.log(first._replace(k=r + 1).new + first.alpha * np.arange(blocks - 1))
+        terms = _log_without_singletons(first.alpha)[left, 1 : blocks + 1] + np.r_[0, np.cumsum(log_opens)]
+        return float(context.log(mass) + log_sum_exp(terms))
 
     def _sieve(self, r: int) -> float:
         """Inclusion and exclusion over the factorial moments, in as many digits as cancel."""
@@ -163,3 +180,15 @@ def _constants(context: Any, first: UrnState, n: int, j: int) -> tuple[Any, Any]
 @lru_cache(4096)
 def _binomial_moment(context: Any, first: UrnState, n: int, j: int, r: int) -> Any:
     return _falling_moment(context, first, n, j, r) / context.factorial(r)
+
+
+@lru_cache(4)
+def _log_without_singletons(alpha: float) -> np.ndarray:
+    """Row i, column k: the log coefficient of t^i in (ψ - t)^k/k!, which weighs k blocks of 2 or more."""
+    table = np.full((_MOST_PAIRED + 1, _MOST_PAIRED // 2 + 1), -np.inf)
+    table[0, 0] = 0.0
+    for i in range(2, _MOST_PAIRED + 1):
+        k = np.arange(1, i // 2 + 1)
+        joins = table[i - 1, k] + np.log(i - 1 - k + k * (1 - alpha))
+        table[i, k] = np.logaddexp(joins, table[i - 2, k - 1] + math.log1p(-alpha)) - math.log(i)
+    return table

@@ -33,6 +33,18 @@ def urn_labels(n: int, alpha: float, theta: float, room: int, rng: np.random.Gen
 
 
 @jit
+def _binomial(n: int, p: float, rng: np.random.Generator) -> int:
+    """Numba's own draw rounds 1 - p before raising it to the n, which biases it at huge n and small np."""
+    if n < 10**6 or n * p > 30:
+        return rng.binomial(n, p)
+    rate, found, tried = -math.log1p(-p), -1, 0.0
+    while tried <= n:
+        tried += 1 + np.floor(rng.standard_exponential() / rate)
+        found += 1
+    return found
+
+
+@jit
 def block_sizes(n: int, alpha: float, theta: float, room: int, rng: np.random.Generator) -> np.ndarray:
     """The sizes of the blocks in order of appearance, at one beta-binomial draw a block."""
     sizes = np.empty(min(n, 256), np.int64)
@@ -41,7 +53,7 @@ def block_sizes(n: int, alpha: float, theta: float, room: int, rng: np.random.Ge
         if k == sizes.size:
             sizes = np.concatenate((sizes, np.empty(min(k, n), np.int64)))
         k += 1
-        size = n if k == room else 1 + rng.binomial(n - 1, rng.beta(1 - alpha, theta + k * alpha))
+        size = n if k == room else 1 + _binomial(n - 1, rng.beta(1 - alpha, theta + k * alpha), rng)
         sizes[k - 1] = size
         n -= size
     return sizes[:k].copy()
@@ -161,7 +173,8 @@ def _thin(
         left = counts[size - 1]
         if left < size // 8:
             for _ in range(left):
-                if (kept := rng.binomial(size, keep)) > 0:
+                kept = _binomial(size, keep, rng)
+                if kept > 0:
                     thinned[kept - 1] += 1
             continue
         # A multinomial draw over the number of items lost, whose binomial chances spread from their mode.
@@ -178,10 +191,10 @@ def _thin(
             tails[lost] = tails[lost + 1] + chances[lost]
         lost = 0
         while left > 0 and lost < size:
-            found = left - rng.binomial(left, tails[lost + 1] / tails[lost])
+            found = left - _binomial(left, tails[lost + 1] / tails[lost], rng)
             thinned[size - lost - 1] += found
             left, lost = left - found, lost + 1
     sizes = np.empty_like(large)
     for i in range(large.size):
-        sizes[i] = rng.binomial(large[i], keep)
+        sizes[i] = _binomial(large[i], keep, rng)
     return thinned, sizes[sizes > 0]
