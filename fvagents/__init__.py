@@ -8,6 +8,16 @@ __version__ = "0.1.0"
 # Names are imported on first use, so that `fvagents --help` loads neither Mesa nor Numba.
 _NAMES_BY_MODULE = {
     "errors": ["InputError"],
+    "population": ["Population"],
+    "individual": ["Individual"],
+    "measure": ["Measure"],
+    "policies.base": ["Policy"],
+    "policies.moran": ["Moran"],
+    "policies.lookdown": ["LookDown"],
+    "policies.urn": ["Urn"],
+    "forces.mutation": ["InfiniteAlleles", "FiniteAlleles", "MatrixMutation", "Stepwise", "KernelMutation"],
+    "forces.selection": ["Fertility", "Viability", "Diploid", "Game"],
+    "forces.recombination": ["Recombination"],
     "theory.ewens_pitman": ["EwensPitman"],
     "theory.lines_of_descent": ["LinesOfDescent"],
     "theory.chain": ["ExactChain"],

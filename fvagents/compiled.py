@@ -25,13 +25,33 @@ def kernel(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
+def piece(function: Function) -> Function:
+    """A part of a kernel, which only compiled code calls."""
+    return _internal(function)
+
+
 def inline(function: Function) -> Function:
-    """As `kernel`, for a small piece of a hot loop, which is copied into its callers."""
-    return _cached(function, _nrt=False, forceinline=True)
+    """A small `piece` of a hot loop, which is copied into its callers."""
+    return _internal(function, forceinline=True)
+
+
+def _internal(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(
+        error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
+    )(function)
+    # Numba would compile it again for every constant argument and every width of integer.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(_widened, args)), kws)
+    return cast(Function, dispatcher)
+
+
+def _widened(kind: Any) -> Any:
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     if not numba.config.DISABLE_JIT:
         # Numba's own stamp watches one file, and would miss a change in a function that this one calls.
         dispatcher._cache._cache_file._source_stamp = source_stamp(function.__module__)

@@ -1,0 +1,1 @@
+"""The arrays that hold a population, and the two exact ways to move them through time."""

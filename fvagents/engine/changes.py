@@ -1,0 +1,35 @@
+"""The two things that can happen to an agent: it is reborn as another's child, or its type changes."""
+
+from fvagents.compiled import inline, kernel, piece
+from fvagents.engine.alleles import allele_for, carry, code_of, release
+from fvagents.engine.state import NOBODY, State, state_at
+from fvagents.genealogy import recording
+
+
+@inline
+def be_born(s: State, victim: int, parent: int, t: float, has_tree: int, inheriting: int) -> int:
+    """Replace the victim by a copy of the parent. Returns the allele made extinct, for `release`, or NOBODY."""
+    if has_tree:
+        recording.record_fork(s, parent, victim, t)
+    if inheriting:
+        s.heir_of[victim] = s.heir_of[parent]
+    return carry(s, victim, s.allele_of[parent])
+
+
+@piece
+def change_type(s: State, agent: int, code: int, cause: int, partner: int) -> None:
+    s.old_code = code_of(s, agent)
+    s.changes += 1
+    extinct = carry(s, agent, allele_for(s, code))
+    if extinct != NOBODY:
+        release(s, extinct)
+    # A mutation counts even when it draws the old type again.
+    if s.has_tree and (cause == recording.MUTATION or code != s.old_code):
+        recording.record_mark(s, agent, cause, code)
+    if s.has_log:
+        recording.log_event(s, cause, agent, partner, NOBODY)
+
+
+@kernel
+def intervene(address: int, agent: int, code: int) -> None:
+    change_type(state_at(address), agent, code, recording.INTERVENTION, NOBODY)

@@ -1,0 +1,44 @@
+"""Holding Ctrl-C back until the population is in a whole state."""
+
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums that cost more than a small step
+import threading
+from typing import Any
+
+
+class Interrupts:
+    """Within `with`, a first Ctrl-C only sets `pending`; it is raised by `check` or at the end. A second is not held."""
+
+    def __init__(self) -> None:
+        self.pending = False
+        self._depth = 0
+        self._holding = False
+
+    def __enter__(self) -> "Interrupts":
+        self._depth += 1
+        if self._depth == 1 and threading.current_thread() is threading.main_thread():
+            self._holding = _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
+            if self._holding:
+                _signal.signal(_signal.SIGINT, self._hold)
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            if self._holding:
+                self._holding = False
+                _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+            if error_type is None:
+                self.check()
+            self.pending = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interrupts, ()
+
+    def check(self) -> None:
+        if self.pending:
+            self.pending = False
+            raise KeyboardInterrupt
+
+    def _hold(self, *_: object) -> None:
+        self.check()
+        self.pending = True

@@ -1,0 +1,119 @@
+"""Drawing events ahead: their waits, kinds and pairs, none of which depends on the types."""
+
+import math
+
+import numpy as np
+from numpy import uint64
+
+from fvagents.compiled import inline, piece
+from fvagents.engine import random
+from fvagents.engine.state import CANDIDATE, COPY, KINDS, NO_CODE, State
+from fvagents.forces.weights import ANSWERS
+from fvagents.policies.base import Schedule
+from fvagents.policies.lookdown import REPLACEMENT, aim_replacements
+
+BLOCK = random.WORD_BUFFER
+# The event loop looks this far ahead, to have the agents' rows in the cache in time.
+AHEAD = 24
+
+
+def allocate(s: State, room: int) -> None:
+    s.kind, s.wait = np.empty(room, np.int8), np.empty(room)
+    s.victims, s.parents, s.partners = np.zeros((3, room + AHEAD), np.int32)
+
+
+def set_rates(s: State, schedule: Schedule) -> None:
+    rates = [schedule.rates.get(kind, 0.0) for kind in range(KINDS)]
+    special, total = sum(rates[CANDIDATE:]), sum(rates)
+    s.rate[:] = rates
+    s.special_rate, s.g_low, s.g_high = special, schedule.g_low, schedule.g_high
+    s.special_hazard = -math.log1p(-special / total) if special < total else math.inf
+    s.mean_wait = 1 / (schedule.pace or s.n * total) if total else math.inf
+
+
+def discard(s: State) -> None:
+    """Forget the events drawn ahead. Waits have no memory, so the law is unchanged."""
+    s.cursor = s.size = 0
+    s.last_event = s.t
+    if s.opened:
+        s.opened = False
+        s.answers[:] = math.nan
+
+
+@inline
+def close_event(s: State) -> None:
+    s.cursor += 1
+    s.opened = False
+    for question in range(ANSWERS):
+        s.answers[question] = np.nan
+
+
+@inline
+def begin_event(s: State) -> None:
+    s.opened = True
+    s.victim, s.parent, s.new_code = s.victims[s.cursor], s.parents[s.cursor], NO_CODE
+
+
+@inline
+def draw_special_kind(s: State) -> int:
+    """The kind of an event that is not a plain copy."""
+    left, chosen = random.uniform(s) * s.special_rate, CANDIDATE
+    for kind in range(CANDIDATE, KINDS):
+        if s.rate[kind] > 0:
+            chosen = kind
+            left -= s.rate[kind]
+            if left < 0:
+                break
+    return chosen
+
+
+@piece
+def draw_block(s: State) -> None:
+    """Schedule the next events: plain copies, with the other kinds scattered among them."""
+    size, kinds = s.block, s.kind
+    s.cursor, s.size = 0, size
+    random.fill_exponentials(s, s.wait, size)
+    if s.alpha > 0:
+        words, chance = random.fill_words(s, size), s.chance
+        for j in range(size):
+            chance[j] = random.to_uniform(words[j])
+    _draw_pairs(s)
+    for j in range(size):
+        kinds[j] = COPY
+    if s.look_down == REPLACEMENT:
+        aim_replacements(s)
+    j = -1
+    while s.special_rate > 0:
+        j += 1 + int(min(random.exponential(s) / s.special_hazard, size))
+        if j >= size:
+            break
+        kinds[j] = draw_special_kind(s)
+        if s.look_down == REPLACEMENT:
+            _draw_pair(s, j)
+
+
+@inline
+def _draw_pair(s: State, j: int) -> None:
+    victim = random.below(s, s.n)
+    s.victims[j], s.parents[j] = victim, random.other_than(s, victim, s.n)
+
+
+@piece
+def _draw_pairs(s: State) -> None:
+    """Uniform ordered pairs of different agents, one from each random word."""
+    words, victims, parents, unfair, n = random.fill_words(s, s.size), s.victims, s.parents, s.kind, s.n
+    victim_cut, parent_cut = random.unfair_below(n), random.unfair_below(n - 1)
+    redraws = 0
+    for j in range(s.size):
+        victim, victim_rest = random.scale(words[j], n)
+        parent, parent_rest = random.scale(words[j] >> uint64(32), n - 1)
+        victims[j], parents[j] = victim, parent + (parent >= victim)
+        rejected = (victim_rest < victim_cut) | (parent_rest < parent_cut)
+        unfair[j] = rejected
+        redraws += rejected
+    j = 0
+    while redraws:
+        if unfair[j]:
+            _draw_pair(s, j)
+            redraws -= 1
+        j += 1

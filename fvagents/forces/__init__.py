@@ -1,0 +1,1 @@
+"""Mutation, selection and recombination."""

@@ -1,0 +1,210 @@
+"""Mutation: each individual mutates at rate θ/2, and these models say into what."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fvagents import checks
+from fvagents.compiled import piece
+from fvagents.engine.alleles import code_of
+from fvagents.engine.random import below, cumulate, draw_from_row, uniform
+from fvagents.engine.state import ASK_FRESH_TYPES, ASK_MUTANT, MUTATED, NO_CODE, State
+from fvagents.errors import InputError
+from fvagents.values import Value
+
+UNIFORM, BASE_LAW, FINITE, MATRIX, STEPWISE, KERNEL = range(6)
+
+
+class Mutation(Value):
+    """Base of the mutation models."""
+
+    parent_independent: ClassVar[bool] = False
+
+    @property
+    def type_count(self) -> int | None:
+        """The number of types, where it is finite."""
+        return None
+
+    @property
+    def names(self) -> tuple[Hashable, ...] | None:
+        """The types' names, where they are finitely many and not 0..K−1."""
+        return None
+
+    def install(self, s: State) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class InfiniteAlleles(Mutation):
+    """Every mutation gives a new type, drawn from a law without atoms.
+
+    `base` is a continuous scipy.stats law or a `function(rng, size)`. The default is uniform on (0, 1).
+    """
+
+    base: Any = None
+    parent_independent = True
+
+    def __post_init__(self) -> None:
+        if hasattr(self.base, "pmf") and not hasattr(self.base, "pdf"):
+            raise InputError("base must be a continuous law; for a discrete one use FiniteAlleles")
+        if not (
+            self.base is None
+            or hasattr(self.base, "rvs")
+            or hasattr(self.base, "sample")
+            or callable(self.base)
+        ):
+            raise InputError(
+                f"base must be a scipy.stats law or a function(rng, size); got {self.base!r:.200}. "
+                "For a list of chances use FiniteAlleles"
+            )
+
+    def sample(self, rng: np.random.Generator, size: int) -> Any:
+        """Draws from the base law."""
+        if self.base is None:
+            return rng.random(size)
+        if hasattr(self.base, "rvs"):
+            # A multivariate law drops the first axis when asked for one draw.
+            draws = self.base.rvs(size=max(size, 2), random_state=rng)[:size]
+        elif hasattr(self.base, "sample"):
+            draws = self.base.sample(size, rng=rng)
+        else:
+            draws = self.base(rng, size)
+        if not hasattr(draws, "__len__") or len(draws) != size:
+            raise InputError(f"base(rng, {size}) must return {size} types; got {draws!r:.200}")
+        return draws
+
+    def install(self, s: State) -> None:
+        s.mutation_rule = UNIFORM if self.base is None else BASE_LAW
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteAlleles(Mutation):
+    """A mutant's type is drawn from `base`, and may equal the old one.
+
+    `base` lists the chances of types 0..K−1, or maps names to chances.
+    """
+
+    base: Any
+    parent_independent = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.base, Mapping):
+            self._settle(
+                base=dict(zip(self.base, checks.chances("base", [*self.base.values()]).tolist(), strict=True))
+            )
+        else:
+            self._settle(base=checks.chances("base", self.base))
+
+    @property
+    def type_count(self) -> int:
+        return len(self.base)
+
+    @property
+    def names(self) -> tuple[Hashable, ...] | None:
+        return tuple(self.base) if isinstance(self.base, dict) else None
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """The base law, in the order of the types."""
+        return np.array([*self.base.values()]) if isinstance(self.base, dict) else self.base
+
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        return cumulate(self.chances)
+
+    def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """Draws from the base law."""
+        drawn = self._cumulative.searchsorted(rng.random(size), side="right")
+        return drawn if (names := self.names) is None else np.fromiter(names, object)[drawn]
+
+    def install(self, s: State) -> None:
+        s.mutation_rule, s.type_count, s.mutation_table = FINITE, self.type_count, self._cumulative
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixMutation(Mutation):
+    """Type x mutates into y with chance `matrix[x][y]`. A large diagonal entry makes its type mutate less."""
+
+    matrix: Any
+
+    def __post_init__(self) -> None:
+        self._settle(matrix=checks.chances("matrix", self.matrix, dimensions=2))
+
+    @property
+    def type_count(self) -> int:
+        return len(self.matrix)
+
+    @cached_property
+    def equilibrium(self) -> np.ndarray:
+        """The long-run law of a line that starts as type 0: the stationary law, if there is only one."""
+        from scipy.sparse.csgraph import connected_components
+
+        classes, class_of = connected_components(self.matrix > 0, connection="strong")
+        leaves_class = ((self.matrix > 0) & (class_of[:, None] != class_of)).any(axis=1)
+        passing = np.isin(class_of, class_of[leaves_class])
+        flow = self.matrix - np.diag(self.matrix.diagonal())
+        flow -= np.diag(flow.sum(axis=1))
+        start = np.eye(1, self.type_count)[0]
+        visits = np.linalg.solve(-flow[np.ix_(passing, passing)].T, start[passing])
+        arrivals = start + visits @ flow[passing]
+        law = np.zeros(self.type_count)
+        for members in (class_of == label for label in range(classes)):
+            if not passing[members].any():
+                balance = flow[np.ix_(members, members)].T
+                balance[0] = 1
+                law[members] = np.linalg.solve(balance, np.eye(1, len(balance))[0] * arrivals[members].sum())
+        return np.maximum(law, 0)
+
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        return cumulate(self.matrix)
+
+    def install(self, s: State) -> None:
+        s.mutation_rule, s.type_count, s.mutation_table = MATRIX, self.type_count, self._cumulative
+
+
+@dataclass(frozen=True, eq=False)
+class Stepwise(Mutation):
+    """Types are integers, and x mutates into x − 1 or x + 1 with chance ½ each."""
+
+    def install(self, s: State) -> None:
+        s.mutation_rule = STEPWISE
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMutation(Mutation):
+    """Type x mutates into `function(x, rng)`. Types are hashable values or NumPy arrays."""
+
+    function: Callable[[Any, np.random.Generator], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"function must be a function(type, rng); got {self.function!r:.200}")
+
+    def install(self, s: State) -> None:
+        s.mutation_rule = KERNEL
+
+
+@piece
+def draw_mutant(s: State) -> int:
+    """Put the victim's next type in `new_code`, unless it is there already or Python has to be asked."""
+    if s.new_code != NO_CODE:
+        return MUTATED
+    if s.mutation_rule == UNIFORM:
+        s.new_code = np.float64(uniform(s)).view(np.int64)  # type: ignore[assignment]
+    elif s.mutation_rule == BASE_LAW:
+        if s.fresh_left == 0:
+            return ASK_FRESH_TYPES
+        s.fresh_left -= 1
+        s.new_code = s.fresh[s.fresh_left]
+    elif s.mutation_rule == STEPWISE:
+        s.new_code = code_of(s, s.victim) + 2 * below(s, 2) - 1
+    elif s.mutation_rule == KERNEL:
+        return ASK_MUTANT
+    else:
+        row = code_of(s, s.victim) if s.mutation_rule == MATRIX else 0
+        s.new_code = draw_from_row(s, s.mutation_table, row, s.type_count)
+    return MUTATED

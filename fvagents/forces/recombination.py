@@ -1,0 +1,88 @@
+"""Recombination: at rate ρ each individual picks another, and takes a type drawn from the two of theirs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fvagents import checks
+from fvagents.compiled import piece
+from fvagents.engine.alleles import code_of
+from fvagents.engine.random import cumulate, draw_from_row
+from fvagents.engine.state import ASK_RECOMBINANT, NO_CODE, RECOMBINED, State
+from fvagents.errors import InputError
+from fvagents.values import Value
+
+FUNCTION, TABLE, TWO_LOCUS = range(3)
+
+
+@dataclass(frozen=True)
+class TwoLoci:
+    """The kernel by which (a, b) meeting (a′, b′) becomes (a, b′)."""
+
+    alleles: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Recombination(Value):
+    """At rate `rho` an individual of type x meets one of type y, and becomes `kernel(x, y, rng)`.
+
+    Over finite types `kernel` may be a table, whose `[x][y][z]` is the chance of becoming z.
+    """
+
+    rho: float
+    kernel: Any
+
+    def __post_init__(self) -> None:
+        self._settle(rho=checks.number("rho", self.rho, least=0))
+        if callable(self.kernel) or isinstance(self.kernel, TwoLoci):
+            return
+        if not isinstance(self.kernel, list | tuple | np.ndarray) or len(self.kernel) == 0:
+            raise InputError(
+                f"kernel must be a function(x, y, rng) or a K×K×K table; got {self.kernel!r:.200}"
+            )
+        planes = [checks.chances(f"kernel[{x}]", plane, dimensions=2) for x, plane in enumerate(self.kernel)]
+        if any(len(plane) != len(planes) for plane in planes):
+            raise InputError(f"kernel has {len(planes)} tables, so each must be {len(planes)}×{len(planes)}")
+        self._settle(kernel=np.array(planes))
+        self.kernel.flags.writeable = False
+
+    @classmethod
+    def two_locus(cls, rho: float, alleles: tuple[int, int] = (2, 2)) -> "Recombination":
+        """Two loci with these numbers of alleles. Type (a, b) has index `a * alleles[1] + b`."""
+        if not isinstance(alleles, list | tuple) or len(alleles) != 2:
+            raise InputError(f"alleles must be two numbers, one for each locus; got {alleles!r}")
+        first, second = (checks.whole("alleles", count, least=1) for count in alleles)
+        return cls(rho, TwoLoci((first, second)))
+
+    @property
+    def type_count(self) -> int | None:
+        """The number of types that the kernel covers, unless it is a function."""
+        if isinstance(self.kernel, TwoLoci):
+            return self.kernel.alleles[0] * self.kernel.alleles[1]
+        return None if callable(self.kernel) else len(self.kernel)
+
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        return cumulate(self.kernel)
+
+    def install(self, s: State) -> None:
+        if isinstance(self.kernel, TwoLoci):
+            s.recombination_rule, s.recombination_width = TWO_LOCUS, self.kernel.alleles[1]
+        elif callable(self.kernel):
+            s.recombination_rule = FUNCTION
+        else:
+            s.recombination_rule, s.recombination_width = TABLE, len(self.kernel)
+            s.recombination_table = self._cumulative
+
+
+@piece
+def draw_recombinant(s: State) -> int:
+    """Put the type that the victim gets by meeting `parent` in `new_code`, or ask Python for it."""
+    own, other, width = code_of(s, s.victim), code_of(s, s.parent), s.recombination_width
+    if s.recombination_rule == TWO_LOCUS:
+        s.new_code = own - own % width + other % width
+    elif s.recombination_rule == TABLE:
+        s.new_code = draw_from_row(s, s.recombination_table, own * width + other, width)
+    return ASK_RECOMBINANT if s.new_code == NO_CODE else RECOMBINED

@@ -1,0 +1,80 @@
+"""The weight g that selection gives an event, and the re-pairing of mates, as compiled code.
+
+Every weight is `g_offset + g_scale * strength`. A mean over partners is had by drawing one partner.
+"""
+
+import numpy as np
+
+from fvagents.compiled import inline, piece
+from fvagents.engine.alleles import code_of
+from fvagents.engine.random import below, other_than, uniform
+from fvagents.engine.state import ASK_STRENGTH, NOBODY, NOTHING, State
+
+# Where strengths come from: none, a table, Python once for each type, or Python each time.
+NEUTRAL, TABLE, ONCE_A_TYPE, EACH_TIME = range(4)
+# Whose type is the second argument of a strength.
+NO_PARTNER, ANY_BUT_VICTIM, ANY_BUT_PARENT, VICTIMS_MATE = range(4)
+
+ANSWERS = 4
+
+
+@inline
+def draw_partner(s: State, victim: int, parent: int) -> int:
+    if s.partner_rule == NO_PARTNER:
+        return NOBODY
+    if s.partner_rule == VICTIMS_MATE:
+        return s.mate[victim]
+    return other_than(s, victim if s.partner_rule == ANY_BUT_VICTIM else parent, s.n)
+
+
+@inline
+def _weight(s: State, agent: int, partner: int, question: int) -> float:
+    """The weight of an agent (NOBODY for the new type) with a partner, or NaN if Python must first answer."""
+    code = s.new_code if agent == NOBODY else code_of(s, agent)
+    partner_code = 0 if partner == NOBODY else code_of(s, partner)
+    if s.selection_form == TABLE:
+        return s.g_offset + s.g_scale * s.selection_table[code * s.selection_width + partner_code]
+    strength = s.answers[question]
+    if s.selection_form == ONCE_A_TYPE and agent != NOBODY:
+        if not np.isnan(strength):
+            s.strength[s.allele_of[agent]] = strength
+        strength = s.strength[s.allele_of[agent]]
+    if np.isnan(strength):
+        s.asked, s.asked_agent, s.asked_code, s.asked_partner_code = question, agent, code, partner_code
+    return s.g_offset + s.g_scale * strength
+
+
+@inline
+def thin(s: State, parent: int, threshold: float, outcome: int) -> int:
+    """The outcome if the event's weight exceeds the threshold, else NOTHING. `parent` is NOBODY for a new type."""
+    if threshold < s.g_low:
+        return outcome
+    if s.selection_form == NEUTRAL:
+        return NOTHING
+    g = _weight(s, s.victim if s.weighs_victim else parent, s.partner, 0)
+    if np.isnan(g):
+        return ASK_STRENGTH
+    return outcome if threshold < g else NOTHING
+
+
+@piece
+def draw_repairing(s: State) -> None:
+    """Pick a partner from another pair than the victim's."""
+    s.partner = s.victim
+    while s.partner == s.victim or s.partner == s.mate[s.victim]:
+        s.partner = below(s, s.n)
+    s.threshold = uniform(s)
+
+
+@piece
+def repair(s: State) -> int:
+    """Pairs {a,b} and {c,d} become {a,c} and {b,d}, with chance min(1, new product of weights / old product)."""
+    a, c = s.victim, s.partner
+    b, d = np.int64(s.mate[a]), np.int64(s.mate[c])
+    old = _weight(s, a, b, 0) * _weight(s, c, d, 1)  # type: ignore[arg-type]
+    new = _weight(s, a, c, 2) * _weight(s, b, d, 3)  # type: ignore[arg-type]
+    if np.isnan(old + new):
+        return ASK_STRENGTH
+    if old == 0 or s.threshold * old < new:
+        s.mate[a], s.mate[c], s.mate[b], s.mate[d] = c, a, d, b
+    return NOTHING

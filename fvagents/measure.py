@@ -1,0 +1,179 @@
+"""The empirical measure of a population."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from fvagents import checks
+from fvagents.engine.codes import Codebook, as_array, key_of
+from fvagents.errors import InputError
+
+METRICS = ("total-variation", "wasserstein", "prohorov")
+
+
+class Measure:
+    """μ = (1/n) Σ δ(xᵢ): a read-only snapshot of the types present, in increasing order, and their counts.
+
+    Get one from `population.measure`, or make one from a mapping of types to counts.
+    """
+
+    __slots__ = ("_index", "counts", "n", "types")
+
+    def __init__(self, counts: Mapping[Any, int]) -> None:
+        present = {x: c for x, count in counts.items() if (c := checks.whole(f"the count of {x!r}", count))}
+        if not present:
+            raise InputError("a measure needs at least one individual")
+        book = Codebook()
+        types = book.decode_all(book.encode_all(present))
+        order = sort_order(types)
+        self.types, self.counts = types[order], np.array([*present.values()])[order]
+        self.types.flags.writeable = self.counts.flags.writeable = False
+        self.n = sum(present.values())
+        self._index: dict[Any, int] = {}
+
+    @classmethod
+    def of_arrays(cls, types: np.ndarray, counts: np.ndarray, n: int, index: dict[Any, int]) -> "Measure":
+        """Wrap checked arrays. Measures over the same types share `index`, which is filled when first needed."""
+        measure = cls.__new__(cls)
+        counts.setflags(False)
+        measure.types, measure.counts, measure.n, measure._index = types, counts, n, index
+        return measure
+
+    @property
+    def k(self) -> int:
+        """The number of types present."""
+        return len(self.counts)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return self.counts / self.n
+
+    @property
+    def spectrum(self) -> Counter[int]:
+        """`spectrum[j]` is M_j, the number of types with exactly j copies."""
+        sizes, numbers = np.unique(self.counts, return_counts=True)
+        return Counter(dict(zip(sizes.tolist(), numbers.tolist(), strict=True)))
+
+    @property
+    def heterozygosity(self) -> float:
+        """The chance that two different individuals differ in type."""
+        return heterozygosity(int(self.counts @ (self.counts - 1)), self.n)
+
+    def count(self, of_type: Any) -> int:
+        """How many carry this type; 0 if it is absent."""
+        if not self._index:
+            self._index.update((key_of(x), i) for i, x in enumerate(self.types.tolist()))
+        place = self._index.get(key_of(of_type))
+        return 0 if place is None else self.counts.item(place)
+
+    def frequency(self, of_type: Any) -> float:
+        """The share that carries this type; 0 if it is absent."""
+        return self.count(of_type) / self.n
+
+    def to_dict(self) -> dict[Any, int]:
+        """Counts by type. A type that is an array becomes a tuple."""
+        keys = (tuple(x.ravel().tolist()) if isinstance(x, np.ndarray) else x for x in self.types.tolist())
+        return dict(zip(keys, self.counts.tolist(), strict=True))
+
+    def integrate(self, f: Callable[[Any], Any]) -> Any:
+        """⟨f, μ⟩: the mean of f over the individuals. f is called once for each type present."""
+        return (
+            sum(f(x) * count for x, count in zip(self.types.tolist(), self.counts.tolist(), strict=True))
+            / self.n
+        )
+
+    def moment(self, f: Callable[[Any], float], m: int) -> float:
+        """The mean of f(x₁)···f(xₘ) over m different individuals.
+
+        It tends to ⟨f, μ⟩ᵐ as n grows, and obeys the diffusion's moment equations exactly at every n.
+        """
+        from scipy.stats import hypergeom
+
+        m = checks.whole("m", m, most=min(self.n, 1000))
+        values, group = np.unique([float(f(x)) for x in self.types.tolist()], return_inverse=True)
+        counts = np.bincount(group, self.counts)
+        # means[g, r] is the answer for r individuals of group g. Groups are merged two by two.
+        orders = np.arange(m + 1)
+        means = np.where(orders <= counts[:, None], values[:, None] ** orders, 0.0)
+        while len(counts) > 1:
+            half = len(counts) // 2
+            first, second = counts[:half, None], counts[half : 2 * half, None]
+            merged = np.zeros((half, m + 1))
+            sizes, of_size = np.unique(np.hstack([first, second]), axis=0, return_inverse=True)
+            for r in orders:
+                split = hypergeom.pmf(orders[: r + 1], sizes.sum(axis=1, keepdims=True), sizes[:, :1], r)
+                both = means[:half, : r + 1] * means[half : 2 * half, r::-1]
+                merged[:, r] = (np.nan_to_num(split)[of_size.ravel()] * both).sum(axis=1)
+            means = np.vstack([merged, means[2 * half :]])
+            counts = np.append(first + second, counts[2 * half :])
+        return float(means[0, m])
+
+    def distance(self, other: "Measure", metric: str = "total-variation") -> float:
+        """The `"total-variation"` distance or, for real types, the `"wasserstein"` or `"prohorov"` distance."""
+        from fvagents.theory import distances
+
+        if not isinstance(other, Measure):
+            raise InputError(f"other must be a Measure, such as population.measure; got {other!r:.200}")
+        metric = checks.choice(
+            "metric", metric.replace("_", "-") if isinstance(metric, str) else metric, METRICS
+        )
+        if metric == "total-variation":
+            shared = np.array([other.count(x) for x in self.types.tolist()])
+            theirs = np.append(shared, other.n - shared.sum()) / other.n
+            return distances.total_variation(np.append(self.frequencies, 0.0), theirs)
+        if self.types.dtype == object or other.types.dtype == object:
+            raise InputError(f"the {metric} distance needs real types; for others use 'total-variation'")
+        between = distances.wasserstein if metric == "wasserstein" else distances.prohorov
+        return between(
+            self.types.astype(float), self.frequencies, other.types.astype(float), other.frequencies
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Measure) and self.to_dict() == other.to_dict()
+
+    def __repr__(self) -> str:
+        commonest = ", ".join(f"{x!r}: {count}" for x, count in self._commonest(5))
+        return f"Measure(n={self.n}, k={self.k}, {{{commonest}{', ...' if self.k > 5 else ''}}})"
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><td>{escape(f'{x:.6g}' if isinstance(x, float) else str(x))}</td>"
+            f"<td>{count:,}</td><td>{count / self.n:.4f}</td></tr>"
+            for x, count in self._commonest(10)
+        )
+        return (
+            f"<p><b>Measure</b> of {self.n:,} individuals: {self.k:,} types, heterozygosity "
+            f"{self.heterozygosity:.4f}{'; the ten commonest' if self.k > 10 else ''}</p>"
+            f"<table><tr><th>type</th><th>count</th><th>frequency</th></tr>{rows}</table>"
+        )
+
+    def _commonest(self, most: int) -> list[tuple[Any, int]]:
+        top = np.argsort(-self.counts, kind="stable")[:most]
+        return list(zip(self.types[top].tolist(), self.counts[top].tolist(), strict=True))
+
+
+def heterozygosity(matching_pairs: int, n: int) -> float:
+    """From the number of ordered pairs of different individuals that have the same type."""
+    return 1 - matching_pairs / (n * (n - 1)) if n > 1 else float("nan")
+
+
+def sort_order(types: np.ndarray) -> np.ndarray:
+    """The order of distinct types: increasing, and by their text where they cannot be compared."""
+    if types.dtype != object:
+        return types.argsort()
+    if not all(isinstance(x, str | int) for x in types) or len(set(map(type, types))) > 1:
+        types = as_array([_sort_key(x) for x in types])
+    return types.argsort(kind="stable")
+
+
+def _sort_key(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, int | float):
+        return 0, value
+    if isinstance(value, tuple | np.ndarray):
+        return 1, [
+            _sort_key(item) for item in (value if isinstance(value, tuple) else value.ravel().tolist())
+        ]
+    return 2, value if isinstance(value, str) else repr(value)

@@ -1,0 +1,1 @@
+"""The scheduler policies: who is replaced by whom, and how often."""

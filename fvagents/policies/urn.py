@@ -1,0 +1,136 @@
+"""The urn policy: a random-scan Gibbs sampler of the Blackwell-MacQueen or Pitman urn.
+
+Leave out individual i, and let the others hold k types with counts c. Then i takes a new type at rate
+clock·g·(θ + αk)/2, and a type of count c at rate clock·g·(c − α)/2. This is drawn as at α = 0, and a copy of a
+type of count c is then turned into a new type with chance α/c.
+"""
+
+from dataclasses import dataclass
+
+from fvagents import checks
+from fvagents.compiled import inline, piece
+from fvagents.engine.state import BIRTH, MUTATED, NOBODY, NOTHING, URN_DRAW, State
+from fvagents.errors import InputError
+from fvagents.forces.mutation import InfiniteAlleles, Mutation, draw_mutant
+from fvagents.forces.selection import Game, Selection, Viability
+from fvagents.forces.weights import thin
+from fvagents.policies.base import Policy, Schedule
+from fvagents.policies.moran import copying_rates
+
+CLOCKS = ("constant", "markov", "semi-markov")
+CONSTANT, MARKOV, SEMI_MARKOV = range(3)
+
+
+@dataclass(frozen=True)
+class Urn(Policy):
+    """Each individual in turn is drawn again from the urn of all the others. Needs 0 ≤ α < 1 and θ > −α.
+
+    The `"constant"` and `"markov"` clocks keep Pitman's sampling formula at all times. Under `"semi-markov"` the
+    wait depends on the jump that ends it, so the formula holds at jumps only.
+    """
+
+    alpha: float = 0.0
+    clock: str = "constant"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "alpha", checks.number("alpha", self.alpha, least=0, below=1))
+        checks.choice("clock", self.clock, CLOCKS)
+
+    def check(self, n: int, theta: float, mutation: Mutation, selection: Selection | None) -> None:
+        if self.alpha == 0:
+            super().check(n, theta, mutation, selection)
+        elif theta <= -self.alpha:
+            raise InputError(f"theta must be above -alpha = {-self.alpha:g}; got {theta:g}")
+        elif not isinstance(mutation, InfiniteAlleles):
+            raise InputError(
+                f"an urn with alpha > 0 needs InfiniteAlleles mutation; got {type(mutation).__name__}"
+            )
+        if not mutation.parent_independent:
+            raise InputError(
+                f"the urn needs parent-independent mutation (InfiniteAlleles or FiniteAlleles); "
+                f"for {type(mutation).__name__} use Moran or LookDown"
+            )
+        if isinstance(selection, Game):
+            raise InputError("a game is not defined in the urn; use Moran or LookDown")
+        if selection is not None and selection.by_attribute:
+            raise InputError("fitness by attribute is not defined in the urn, whose new types have no parent")
+        if self.clock == "semi-markov":
+            checks.number("theta, under the semi-markov clock,", theta, above=0)
+            if selection is not None and not isinstance(selection, Viability):
+                raise InputError("the semi-markov clock takes Viability selection or none")
+
+    def schedule(self, n: int, theta: float, g_low: float, g_high: float, k: int) -> Schedule:
+        k_band = pace = None
+        if self.clock == "markov" and self.alpha > 0:
+            # The clock is part of the weight, and its bound holds while K stays near k.
+            k_band = (k - 16 - n // 50, k + 16 + n // 50)
+            g_high *= (n - 1) / (n - 1 - self.alpha * min(k_band[1], n - 1))
+        elif self.clock == "semi-markov":
+            if g_low == 0:
+                raise InputError(
+                    "the semi-markov clock needs every viability weight above 0; raise beta above -n/2"
+                )
+            pace = n * (theta + n - 1) / 2
+        rates = copying_rates(n, g_low, g_high) | {URN_DRAW: max(theta, 0) / 2 * g_high}
+        return Schedule(rates, g_low, g_high, k_band, pace)
+
+    def install(self, s: State) -> None:
+        s.alpha, s.clock = self.alpha, CLOCKS.index(self.clock)
+
+    def leap_obstacle(self, neutral: bool) -> str | None:
+        if self.alpha > 0:
+            return "with alpha > 0 every event depends on the counts"
+        return "the semi-markov clock depends on every jump" if self.clock == "semi-markov" else None
+
+
+@inline
+def copies_left(s: State, victim: int, parent: int) -> int:
+    """c: how many carry the parent's type, the victim left out."""
+    allele = s.allele_of[parent]
+    return s.count[allele] - (allele == s.allele_of[victim])
+
+
+@inline
+def _types_left(s: State) -> int:
+    """k: the number of types, the victim left out."""
+    return s.k - (s.count[s.allele_of[s.victim]] == 1)
+
+
+@inline
+def turns_new(s: State, j: int, copies: int) -> bool:
+    return s.chance[j] * copies < s.alpha
+
+
+@inline
+def copy_stretch(s: State, copies: int) -> float:
+    """The semi-Markov mean wait before a copy of a type of this count, in units of 1/λ."""
+    return 1 - s.alpha / copies
+
+
+@inline
+def _is_new(s: State) -> bool:
+    j = s.cursor
+    return s.kind[j] == URN_DRAW or (s.alpha > 0 and turns_new(s, j, copies_left(s, s.victim, s.parent)))
+
+
+@piece
+def semi_markov_stretch(s: State) -> float:
+    """The mean wait before the event at the cursor, in units of 1/λ."""
+    if _is_new(s):
+        return (s.theta + s.alpha * _types_left(s)) / s.theta
+    return copy_stretch(s, copies_left(s, s.victim, s.parent))
+
+
+@piece
+def draw_from_urn(s: State) -> int:
+    """What the event at the cursor comes to."""
+    k, threshold = _types_left(s), s.threshold
+    if s.clock == MARKOV:
+        threshold *= (s.n - 1 - s.alpha * k) / (s.n - 1)
+    if not _is_new(s):
+        return thin(s, s.parent, threshold, BIRTH)
+    # Turned copies have weight αk. At θ < 0 only θ + αk of that is kept.
+    if s.theta < 0 and s.chance[s.cursor] * copies_left(s, s.victim, s.parent) * k >= s.theta + s.alpha * k:
+        return NOTHING
+    drawn = draw_mutant(s)
+    return thin(s, NOBODY, threshold, MUTATED) if drawn == MUTATED else drawn

@@ -1,0 +1,217 @@
+"""A population's agents: making them, passing on their attributes and calling their hooks."""
+
+import operator
+from functools import cache
+from typing import Any
+
+import mesa
+import numpy as np
+
+from fvagents import checks
+from fvagents.engine import events
+from fvagents.engine.core import Engine
+from fvagents.engine.state import MUTATED, NOBODY
+from fvagents.errors import InputError
+from fvagents.individual import FIXED_SIZE, Individual
+
+_AGENT_BYTES = 500
+
+
+@cache
+def hooks_of(agent_class: type[Individual]) -> frozenset[str]:
+    names = ("on_birth", "on_death", "on_mutation")
+    return frozenset(name for name in names if getattr(agent_class, name) is not getattr(Individual, name))
+
+
+class Roster:
+    """The engine's listener."""
+
+    def __init__(self, population: Any, engine: Engine, agent_class: Any) -> None:
+        if agent_class is not Individual:
+            _check_class(agent_class)
+        self.population, self.engine, self.agent_class = population, engine, agent_class
+        self.hooks = hooks_of(agent_class)
+        self.agents: tuple[Individual, ...] = ()
+        self.acts = False
+        self._in_python = engine.rules.policy.in_python
+        self._calls_birth = "on_birth" in self.hooks
+        self._unmade: Any = None
+        self._levels = (-1, np.empty(0))
+
+    # Making agents
+
+    @property
+    def wanted_at_once(self) -> bool:
+        """Whether agents may hold something that the arrays do not."""
+        return bool(self.hooks) or self.agent_class.__init__ is not Individual.__init__
+
+    def everyone(self) -> tuple[Individual, ...]:
+        if not self.agents:
+            if self._unmade is not None:
+                raise InputError(
+                    "the agents are still being made; reach the others from a hook or after construction"
+                )
+            n = self.engine.s.n
+            checks.fits_in_memory(
+                f"{n:,} agents", _AGENT_BYTES * n, "read population.types or population.measure"
+            )
+            self._unmade = iter(range(n))
+            with self.engine.interrupts:
+                try:
+                    self.agents = tuple([self.agent_class(self.population) for _ in range(n)])
+                finally:
+                    self._unmade = None
+                    # Mesa 3.3 numbers agents in a global table, which would keep the model alive for ever.
+                    getattr(mesa.Agent, "_ids", {}).pop(self.population, None)
+        return self.agents
+
+    def next_index(self) -> int:
+        if self._unmade is None or (index := next(self._unmade, None)) is None:
+            raise InputError(FIXED_SIZE)
+        return index
+
+    # What agents read
+
+    def fitness_of(self, agent: int) -> float:
+        selection = self.engine.rules.selection
+        if selection is None:
+            return 1.0
+        if selection.by_attribute:
+            return float(selection.fitness(np.float64(self.attribute(agent)), None, self.engine.s.n))  # type: ignore[arg-type]
+        return self.engine.census.fitness_of(agent)
+
+    def mean_fitness(self) -> float:
+        selection, n = self.engine.rules.selection, self.engine.s.n
+        if selection is None:
+            return 1.0
+        if not selection.by_attribute:
+            return self.engine.census.mean_fitness()
+        return float(
+            selection.fitness(np.fromiter(map(self.attribute, range(n)), float, n), np.ones(n), n).mean()
+        )
+
+    def level_of(self, agent: int) -> int | None:
+        s = self.engine.s
+        if not s.look_down:
+            return None
+        # A leap moves agents between levels even when it plays no birth.
+        if self._levels[0] != (now := (s.births, s.t)):
+            levels = np.empty(s.n, int)
+            levels[s.on_level] = np.arange(1, s.n + 1)
+            self._levels = now, levels  # type: ignore[assignment]
+        return self._levels[1].item(agent)
+
+    def mate_of(self, agent: int) -> Individual | None:
+        selection = self.engine.rules.selection
+        return self.everyone()[self.engine.s.mate.item(agent)] if selection and selection.paired else None
+
+    def pair_weight_of(self, agent: int) -> float | None:
+        engine, s, selection = self.engine, self.engine.s, self.engine.rules.selection
+        if selection is None or not selection.paired:
+            return None
+        pair = [agent, s.mate.item(agent)]
+        if engine.rules.table is None:
+            return s.g_offset + s.g_scale * selection.evaluate(*map(engine.type_of, pair))
+        return s.g_offset + s.g_scale * engine.rules.table.item(*s.code[s.allele_of[pair]])
+
+    # Steps
+
+    def need_for_events(self) -> str | None:
+        """Why these agents must see every event, if they must."""
+        if self.hooks:
+            return f"{self.agent_class.__name__} has hooks, which need every event"
+        if any(map(vars, self.agents)):
+            return "the agents have attributes of their own, which are passed on at every birth"
+        return None
+
+    def before_step(self, carries_attributes: bool) -> None:
+        """Tell the engine which events to report."""
+        s, selection = self.engine.s, self.engine.rules.selection
+        by_descriptor = (
+            selection is not None and selection.by_attribute and self._is_computed(selection.strengths)
+        )
+        self.acts = bool(self.hooks) or self._in_python or by_descriptor
+        s.watch_deaths = "on_death" in self.hooks
+        s.watch_births = self._calls_birth or s.watch_deaths or self._in_python or by_descriptor
+        s.watch_changes = "on_mutation" in self.hooks or self._in_python
+        # Unless Python sees each birth anyway, the engine tracks who inherits from whom, and `settle` catches up.
+        s.inheriting = carries_attributes and not s.watch_births
+        if s.inheriting and not s.has("heir_of"):
+            s.heir_of = np.arange(s.n, dtype=np.int32)
+        self._read_rate()
+
+    def settle(self) -> None:
+        """Give each agent the attributes that it has inherited since the last call."""
+        s, agents = self.engine.s, self.agents
+        if s.inheriting:
+            heirs = np.flatnonzero(s.heir_of != np.arange(s.n, dtype=np.int32))
+            estates = [agents[source].__dict__.copy() for source in s.heir_of[heirs].tolist()]
+            for heir, estate in zip(heirs.tolist(), estates, strict=True):
+                agents[heir].__dict__ = estate
+            s.heir_of[heirs] = heirs
+
+    def born(self) -> None:
+        if agents := self.agents:
+            s = self.engine.s
+            child, parent = agents[s.victim], agents[s.parent]
+            child.__dict__ = parent.__dict__.copy()
+            if self._calls_birth:
+                child.on_birth(parent)
+        if self._in_python:
+            self._read_rate()
+
+    def dying(self) -> None:
+        self.agents[self.engine.s.victim].on_death()
+
+    def changed(self, cause: int) -> None:
+        s = self.engine.s
+        if "on_mutation" in self.hooks and (cause == MUTATED or s.new_code != s.old_code):
+            self.settle()
+            self.agents[s.victim].on_mutation(self.engine.book.decode(s.old_code))
+        self._read_rate()
+
+    def attribute(self, agent: int) -> float:
+        s, selection = self.engine.s, self.engine.rules.selection
+        assert selection is not None
+        carrier, name = self.everyone()[s.heir_of.item(agent) if s.inheriting else agent], selection.strengths
+        if name not in carrier.__dict__ and not hasattr(self.agent_class, name):
+            raise InputError(
+                f"{selection.symbol} names the attribute {name!r}, which agent {agent} does not have"
+            )
+        return selection.checked(getattr(carrier, name), name)
+
+    def propose(self) -> None:
+        engine, policy = self.engine, self.engine.rules.policy
+        pair = policy.choose(self.population, engine.generator("policy"))
+        try:
+            parent, victim = (0, NOBODY) if pair is None else map(operator.index, pair)
+            valid = pair is None or (
+                0 <= parent < engine.s.n and 0 <= victim < engine.s.n and parent != victim
+            )
+        except (TypeError, ValueError):
+            valid = False
+        if not valid:
+            raise InputError(
+                f"{type(policy).__name__}.choose must return None or (parent, victim), two different indices "
+                f"from 0 to {engine.s.n - 1}; got {pair!r:.200}"
+            )
+        events.propose(engine.s.address, parent, victim)
+
+    def _read_rate(self) -> None:
+        if self._in_python:
+            rate = self.engine.rules.policy.rate(self.population)
+            if rate != self.engine.proposal_rate:
+                self.engine.set_proposal_rate(checks.number("the policy's rate", rate, least=0))
+
+    def _is_computed(self, name: str) -> bool:
+        """Whether this attribute is a property, which may read anything and so needs everyone up to date."""
+        return hasattr(getattr(self.agent_class, name, None), "__get__")
+
+
+def _check_class(agent_class: Any) -> None:
+    if not (isinstance(agent_class, type) and issubclass(agent_class, Individual)):
+        raise InputError(f"agent_class must be a subclass of Individual; got {agent_class!r:.200}")
+    if any(vars(ancestor).get("__slots__") for ancestor in agent_class.__mro__ if ancestor is not Individual):
+        raise InputError(
+            f"{agent_class.__name__} has __slots__, which would not be inherited; use plain attributes"
+        )
