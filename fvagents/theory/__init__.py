@@ -6,8 +6,14 @@ from typing import Any
 # Names are imported on first use, so that one module of the theory does not load the rest.
 _NAMES_BY_MODULE = {
     "chain": ["ExactChain"],
+    "diffusion": ["diffusion_moment", "fleming_viot_path", "wright_fisher_paths"],
+    "diffusion_selection": ["stationary_frequencies", "stationary_measures"],
     "distances": ["prohorov", "total_variation", "wasserstein"],
     "ewens_pitman": ["EwensPitman"],
+    "lines_of_descent": ["LinesOfDescent"],
+    "posteriors": ["PosteriorProcess"],
+    "priors": ["DirichletProcess", "PitmanYorProcess", "RandomMeasure", "gamma_subordinator"],
+    "priors_weights": ["GeneralUrn", "gem", "poisson_dirichlet", "size_biased_permutation"],
 }
 _MODULE_BY_NAME = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

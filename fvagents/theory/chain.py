@@ -294,7 +294,7 @@ class ExactChain:
         rules, base = self._rules, self._rules.mutation[0]
         require(all(row == base for row in rules.mutation), "a mutation matrix needs an initial state")
         if not rules.theta and not rules.alpha:
-            return sum(p * self._start([self._founder(kind)] * self.n) for kind, p in enumerate(base))
+            return np.dot(base, [self._start([self._founder(kind)] * self.n) for kind in range(len(base))])
         urn = Rules(self._space, rules.theta, rules.mutation, "urn", rules.alpha)
         return chain_algebra.stationary_law(self._markov_generator(urn))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fvagents import checks
 from fvagents.errors import InputError
-from fvagents.theory.chain_rules import Selection, Table, two_locus_kernel
+from fvagents.theory.chain_rules import Selection, Table, strength_table, two_locus_kernel
 from fvagents.theory.chain_states import OrderedSpace, PairSpace, Space
 
 MOST_STATES = 200_000
@@ -65,7 +65,7 @@ def selection_rule(
     require(name == "game" or intensity == 1, "intensity needs a game")
     if name is None:
         return None
-    strengths = values if callable(values) else Selection(name, None, space).checked(values)
+    strengths = values if callable(values) else strength_table(name, values, space.kinds).tolist()
     return Selection(name, strengths, space, paired, intensity, homozygote)
 
 

@@ -27,23 +27,12 @@ class Selection:
     intensity: float = 1.0
     homozygote: float = 0.0
 
-    def checked(self, values: Any) -> Table:
-        table = checks.table(self.name, values, 2 if self.name in ("diploid", "game") else 1)
-        if len(table) != self.space.kinds:
-            raise InputError(
-                f"{self.name} has {len(table)} entries a side, but the number of types or classes is "
-                f"{self.space.kinds}; base, matrix or classes sets that number"
-            )
-        if self.name == "diploid" and not np.allclose(table, table.T, rtol=_ROUNDING, atol=0):
-            raise InputError(f"diploid must be symmetric; got {table.tolist()}")
-        return table.tolist()
-
     def table(self, counts: dict[int, int]) -> Table:
         if not callable(self.strengths):
             return self.strengths
         kinds = [x % self.space.kinds for x in counts]
         frequencies = np.bincount(kinds, list(counts.values()), self.space.kinds) / self.space.n
-        return self.checked(self.strengths(frequencies))
+        return strength_table(self.name, self.strengths(frequencies), self.space.kinds).tolist()
 
     def weight(self, table: Table, counts: dict[int, int], victim: Victim, parent: int) -> float:
         n, kinds = self.space.n, self.space.kinds
@@ -190,6 +179,18 @@ class Rules:
                 types[i + 1], types[swapped] = types[swapped], types[i + 1]
                 accepted = min(1.0, product(types, i, j) / old) if old else 1.0
                 yield self.space.key_of(types), n * self.pairing_rate * number / choices / 2 * accepted
+
+
+def strength_table(name: str, values: Any, kinds: int) -> np.ndarray:
+    """A table of the named kind of selection, over so many types or classes."""
+    table = checks.table(name, values, 2 if name in ("diploid", "game") else 1)
+    if len(table) != kinds:
+        raise InputError(
+            f"{name} has {len(table)} entries a side, but the base law has {kinds} types or classes"
+        )
+    if name == "diploid" and np.abs(table - table.T).max() > _ROUNDING * np.abs(table).max():
+        raise InputError(f"diploid must be symmetric; got {table.tolist()!r:.200}")
+    return table
 
 
 def two_locus_kernel(first: int, second: int) -> np.ndarray:

@@ -1,0 +1,190 @@
+"""The death process of lines of descent.
+
+The usual series for its law alternates, and loses 0.7/t digits. Here each chance is the inverse of its
+Laplace transform, taken along a path through the saddle point, where nothing cancels. With λ_k the rate of
+falling from k, and d = s + λ_n,
+
+    ∫ exp(-st) P(D_t = n) dt = (1/d) ∏_{k>n} λ_k / (d + λ_k - λ_n).
+
+The first factors are multiplied out. The rest make a ratio of gamma functions, because
+2(s + λ_k) = c² - q² with c = k + (θ-1)/2 and q² = ((θ-1)/2)² - 2s.
+"""
+
+import cmath
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fvagents import checks
+from fvagents.compiled import kernel
+from fvagents.errors import InputError
+from fvagents.theory.broadcast import is_single, laws
+from fvagents.theory.masses import Masses, MassLaw
+
+SHORTEST_TIME = 1e-12
+_DIRECT = 24  # factors multiplied out, after which Stirling's series is exact to double precision
+_STEP = 0.07
+_BEND = math.tan(math.pi / 8)
+
+
+class LinesOfDescent(MassLaw):
+    """The number of lines, of `start` now, that reach back a time t without meeting a mutation.
+
+    It falls from k to k - 1 at rate k(k + θ - 1)/2, in diffusion units; `start=None` is infinity. Read
+    forward, it counts the individuals of time 0 who have unmutated descendants among `start` at time t.
+    """
+
+    def __new__(cls, theta: Any = 0, t: Any = 0, start: Any = None) -> Any:
+        return (
+            super().__new__(cls)
+            if is_single(theta, t) and np.ndim(start) == 0
+            else laws(cls, theta, t, start)
+        )
+
+    def __init__(self, theta: float, t: float, start: int | None = None) -> None:
+        self.theta = checks.number("theta", theta, least=0, most=1e6)
+        self.t = checks.number("t", t, least=0, most=1e100)
+        self.start = None if start is None else checks.whole("start", start, most=1e12)
+        if self.t < SHORTEST_TIME and (self.t or start is None):
+            raise InputError(f"t must be at least {SHORTEST_TIME:g}, or 0 with a finite start; got {t!r}")
+
+    def __repr__(self) -> str:
+        return f"LinesOfDescent(theta={self.theta!r}, t={self.t!r}, start={self.start!r})"
+
+    def support(self) -> tuple[Any, Any]:
+        high = math.inf if self.start is None else self.start
+        return (min(high, int(self.theta == 0)) if self.t else high), high
+
+    def mean(self) -> float:
+        return self._mean
+
+    def var(self) -> float:
+        return self._var
+
+    @cached_property
+    def _mean(self) -> float:
+        return self._moment(1, 0.0)
+
+    @cached_property
+    def _var(self) -> float:
+        return self._moment(2, self._mean)
+
+    def _moment(self, order: int, centre: float) -> float:
+        def log_power(k: np.ndarray) -> np.ndarray:
+            return order * np.log(np.maximum(np.abs(k - centre), 1e-300))
+
+        low, high = self.support()
+        if low == high or not order:
+            return (low - centre) ** order
+        below, above = (low, min(high, math.ceil(centre) - 1)), (max(low, math.floor(centre) + 1), high)
+        sides = [(-1, *below), (1, *above)]
+        # Dividing by the whole mass cancels the rounding that all the masses share.
+        whole = self._masses.log_sum(low, high)
+        return sum(
+            sign**order * math.exp(self._masses.log_sum(a, b, log_power) - whole)
+            for sign, a, b in sides
+            if a <= b
+        )
+
+    def _find_masses(self) -> Masses:
+        low, high = self.support()
+        noise = 1e-12 + 1e-15 * self.theta + 3e-14 / math.sqrt(self.t or 1)
+        return Masses(low, min(high, 2**62), self._log_mass, noise)
+
+    def _log_mass(self, n: int) -> float:
+        return _log_chance(float(n), self.theta, self.t, float(self.support()[1]))
+
+
+@kernel
+def _log_chance(n: float, theta: float, t: float, start: float) -> float:
+    rate = n * (n - 1 + theta) / 2
+    if n == start:
+        return -rate * t
+    # The saddle is where the mean time to leave n, tilted by d, equals t.
+    low, high = 1 / t, 4 * (1 / t + 1) * (n + 1 + theta + 4 / t)
+    while high > low * (1 + 1e-15 + 0.01 / math.sqrt(low * t)):
+        middle = math.sqrt(low) * math.sqrt(high)
+        low, high = (middle, high) if _tilted_time(middle, n, theta, start) > t else (low, middle)
+    saddle = low
+    slope = _tilted_time(saddle, n, theta, start) - _tilted_time(1.001 * saddle, n, theta, start)
+    width = min(saddle, math.sqrt(0.001 * saddle / max(slope, 1e-300)))
+    s = saddle - rate
+    peak = _log_transform(complex(s), complex(saddle), n, theta, start).real
+    total = 0.5
+    for node in range(1, 90):
+        sinh, cosh = math.sinh(node * _STEP), math.cosh(node * _STEP)
+        z = width * complex(_BEND * (1 - cosh), sinh)
+        exponent = z * t + _log_transform(s + z, saddle + z, n, theta, start) - peak
+        if exponent.real < -42:
+            break
+        # The modulus is greatest at the saddle; only rounding, in tails below exp(-1e20), says otherwise.
+        total += (cmath.exp(complex(min(exponent.real, 0), exponent.imag)) * complex(cosh, _BEND * sinh)).real
+    return min(0.0, s * t + peak + math.log(abs(total) * width * _STEP / math.pi))
+
+
+@kernel
+def _gap(n: float, steps: float, theta: float) -> float:
+    """λ_{n+steps} - λ_n."""
+    return steps * (2 * n + steps - 1 + theta) / 2
+
+
+@kernel
+def _tilted_time(d: float, n: float, theta: float, start: float) -> float:
+    """Σ_{k≥n} 1/(d + λ_k - λ_n), its far terms as an integral."""
+    total = 0.0
+    for steps in range(int(min(_DIRECT, start - n + 1))):
+        total += 1 / (d + _gap(n, steps, theta))
+    if start - n < _DIRECT:
+        return total
+    centre = n + (theta - 1) / 2
+    square = centre**2 - 2 * d
+    q = math.sqrt(abs(square)) + 1e-100
+    for far, sign in ((_DIRECT - 0.5, 1), (start - n + 0.5, -1)):
+        if far < math.inf:
+            c = centre + far
+            ratio = q * (c + q) / (d + _gap(n, far, theta))
+            total += sign * (math.log1p(ratio) if square > 0 else 2 * math.atan(q / c)) / q
+    return total
+
+
+@kernel
+def _log_transform(s: complex, d: complex, n: float, theta: float, start: float) -> complex:
+    """Both s and d = s + λ_n are given, since either can be too small to be had from the other."""
+    total = -cmath.log(d)
+    for steps in range(1, int(min(_DIRECT, start - n + 1))):
+        total += math.log((n + steps) * (n + steps - 1 + theta) / 2) - cmath.log(d + _gap(n, steps, theta))
+    if start - n >= _DIRECT:
+        centre, q = n + (theta - 1) / 2, cmath.sqrt((theta - 1) ** 2 / 4 - 2 * s)
+        for far, sign in ((float(_DIRECT), 1), (start - n + 1, -1)):
+            if far < math.inf:
+                tilted = _log_gammas(centre + far, q, 2 * (d + _gap(n, far, theta)))
+                k = n + far
+                plain = _log_gammas(centre + far, complex(abs(theta - 1) / 2), complex(k * (k - 1 + theta)))
+                total += sign * (tilted - plain)
+    return total
+
+
+@kernel
+def _log_gammas(c: float, q: complex, product: complex) -> complex:
+    """log Γ(c+q)Γ(c-q)/Γ(c)², less a function of c alone. `product` is c² - q², free of cancellation."""
+    larger = c + q
+    smaller = product / larger
+    x = q / c
+    if abs(x) < 0.5:
+        main = (c - 0.5) * _log1p(-x * x) + q * _log1p(2 * q / smaller)
+    else:
+        main = (larger - 0.5) * cmath.log(larger / c) + (smaller - 0.5) * cmath.log(smaller / c)
+    return main + _stirling_rest(larger) + _stirling_rest(smaller)
+
+
+@kernel
+def _log1p(z: complex) -> complex:
+    return complex(math.log1p(z.real * (2 + z.real) + z.imag**2) / 2, math.atan2(z.imag, 1 + z.real))
+
+
+@kernel
+def _stirling_rest(z: complex) -> complex:
+    w = 1 / (z * z)
+    return (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w / 1188)))) / z

@@ -1,0 +1,200 @@
+"""Random weights: stick breaking, ranked weights, the gamma subordinator and the general urn."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betainccinv
+
+from fvagents import checks
+from fvagents.compiled import jit
+from fvagents.errors import InputError
+from fvagents.theory.law import generator
+
+MOST_ATOMS = 10**8
+_SMALLEST_SHAPE = 1e-300
+
+
+class Weights(NamedTuple):
+    """Finitely many weights of an infinite sequence, and the sum of all the others."""
+
+    weights: np.ndarray
+    mass_left: float
+
+
+def parameters(alpha: Any, theta: Any) -> tuple[float, float]:
+    """0 ≤ α < 1 and θ > -α. At α = θ = 0 one atom has all the mass."""
+    alpha = checks.number("alpha", alpha, least=0, below=1)
+    return alpha, checks.number("theta", theta, above=-alpha) if alpha else checks.number(
+        "theta", theta, least=0
+    )
+
+
+def gem(alpha: float, theta: float, k: int, rng: Any = None) -> Weights:
+    """The first k weights of GEM(α, θ): the i-th takes a Beta(1 - α, θ + iα) share of what is left."""
+    return sticks(*parameters(alpha, theta), _atom_count(k), -1.0, generator(rng))
+
+
+def poisson_dirichlet(alpha: float, theta: float, k: int, rng: Any = None) -> Weights:
+    """The k largest weights of Poisson-Dirichlet(α, θ), largest first.
+
+    Sticks are broken until the chance that an unseen weight belongs among them is below 1e-16.
+    """
+    (alpha, theta), k, rng = parameters(alpha, theta), _atom_count(k), generator(rng)
+    count = _atom_count(2 * k + 32 + int(4 * abs(theta)), "the number of sticks that k and theta need")
+    weights, left = sticks(alpha, theta, count, -1.0, rng)
+    while True:
+        weights = np.sort(weights)[::-1]
+        # The unseen shares above x number at most P(next share > x)/x on average.
+        unseen = theta + len(weights) * alpha
+        share = betainccinv(1 - alpha, unseen + alpha, 1e-16 / (unseen + 2)) if left else 0.0
+        if left * share <= weights[k - 1]:
+            return Weights(weights[:k].copy(), left + float(weights[k:].sum()))
+        _atom_count(2 * len(weights), "the number of sticks that k and alpha need")
+        more = sticks(alpha, unseen, len(weights), -1.0, rng)
+        weights, left = np.concatenate([weights, left * more.weights]), left * more.mass_left
+
+
+def size_biased_permutation(weights: Any, rng: Any = None) -> np.ndarray:
+    """The indices of the weights, picked one by one in proportion to weight, without replacement."""
+    weights = checks.table("weights", weights)
+    if weights.min() < 0:
+        raise InputError(f"weights must be at least 0; got {weights.min():g}")
+    with np.errstate(divide="ignore"):
+        return np.argsort(-np.log(weights) - generator(rng).gumbel(size=len(weights)))
+
+
+def sticks(alpha: float, theta: float, most: int, tolerance: float, rng: np.random.Generator) -> Weights:
+    """Weights of GEM(α, θ), until there are `most` or the mass left is no more than the tolerance."""
+    return Weights(*_sticks(alpha, theta, most, tolerance, rng))
+
+
+def dirichlet(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A Dirichlet draw along the last axis, where shapes may be 0 or so small that gamma draws underflow."""
+    small = rng.standard_exponential(shapes.shape) / np.maximum(shapes, _SMALLEST_SHAPE)
+    logs = np.where(shapes > 0, np.log(rng.standard_gamma(shapes + 1)) - small, -np.inf)
+    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class GeneralUrn:
+    """After k distinct values, the next is new with weight `new_weight(k)`, and repeats a value seen c times
+    with weight `repeat_weight(c)`.
+
+    The draws are exchangeable when the sum of the weights depends on the number of draws alone.
+    """
+
+    new_weight: Callable[[int], float]
+    repeat_weight: Callable[[int], float]
+
+    def sample(self, n: int, rng: Any = None) -> np.ndarray:
+        """The labels of n draws, numbered from 0 as they appear. `values[labels]` gives them values."""
+        n = _atom_count(n, "n")
+        new, repeat = self._table("new_weight", n), self._table("repeat_weight", n)
+        labels = _urn_labels(new, repeat, generator(rng))
+        if len(labels) < n:
+            raise InputError(f"the urn's weights sum to 0 or overflow after {len(labels)} draws")
+        return labels
+
+    def log_probability(self, labels: Any) -> float:
+        """The log chance that the draws repeat one another just as these labels do, in this order."""
+        labels = list(labels)
+        new, repeat = (
+            self._table(name, len(labels) + 1).tolist() for name in ("new_weight", "repeat_weight")
+        )
+        counts = dict.fromkeys(labels[:1], 1)
+        total, repeats = 0.0, repeat[1] if labels else 0.0
+        for label in labels[1:]:
+            count = counts.get(label, 0)
+            weight = repeat[count] if count else new[len(counts)]
+            if not weight:
+                return -math.inf
+            total += math.log(weight / (repeats + new[len(counts)]))
+            counts[label] = count + 1
+            repeats += repeat[count + 1] - repeat[count]
+        return total
+
+    def _table(self, name: str, size: int) -> np.ndarray:
+        """The weights at 1, 2, ..., as far as the first 0, which no urn gets past."""
+        function, table = getattr(self, name), np.zeros(size + 1)
+        if not callable(function):
+            raise InputError(f"{name} must be a function of a whole number; got {function!r}")
+        for i in range(1, size):
+            weight = function(i)
+            if not (type(weight) in (int, float) and 0 <= weight < 1e308):
+                checks.number(f"{name}({i})", weight, least=0)
+            if not weight:
+                break
+            table[i] = weight
+        return table
+
+
+def _atom_count(count: Any, name: str = "k") -> int:
+    count = checks.whole(name, count, least=1, most=MOST_ATOMS)
+    checks.fits_in_memory(f"{count:,} weights", 56.0 * count, "ask for fewer")
+    return count
+
+
+@jit
+def _sticks(
+    alpha: float, theta: float, most: int, tolerance: float, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    weights = np.empty(min(most, 256))
+    k, left = 0, 1.0
+    while k < most and left > tolerance:
+        if k == len(weights):
+            weights = np.concatenate((weights, np.empty(min(k, most - k))))
+        k += 1
+        # The odds keep both the share and the rest accurate, however near to 0 either is.
+        if alpha:
+            odds = np.exp(_log_gamma(1 - alpha, rng) - _log_gamma(theta + k * alpha, rng))
+        else:
+            odds = np.expm1(rng.standard_exponential() / theta)
+        weights[k - 1] = left / (1 + 1 / odds)
+        left /= 1 + odds
+    return weights[:k], left
+
+
+@jit
+def _log_gamma(shape: float, rng: np.random.Generator) -> float:
+    if shape > 1:
+        return np.log(rng.standard_gamma(shape))
+    return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
+
+
+@jit
+def _urn_labels(new: np.ndarray, repeat: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The draws, cut short if the weights fail. A binary tree holds the sums of the values' weights."""
+    n = len(new) - 1
+    labels, counts = np.zeros(n, np.int64), np.zeros(n, np.int64)
+    leaves, k, sums = 1, 0, np.zeros(2)
+    for i in range(n):
+        total = sums[1] + new[k]
+        if i and not 0 < total < np.inf:
+            return labels[:i]
+        u = rng.random() * total
+        if u >= sums[1]:
+            if k == leaves:
+                sums = np.concatenate((np.zeros(2 * leaves), sums[leaves:], np.zeros(leaves)))
+                leaves *= 2
+                for node in range(leaves - 1, 0, -1):
+                    sums[node] = sums[2 * node] + sums[2 * node + 1]
+            node = leaves + k
+            k += 1
+        else:
+            node = 1
+            while node < leaves:
+                node *= 2
+                if u >= sums[node] and sums[node + 1] > 0:
+                    u -= sums[node]
+                    node += 1
+        labels[i] = node - leaves
+        counts[labels[i]] += 1
+        sums[node] = repeat[counts[labels[i]]]
+        while node > 1:
+            node //= 2
+            sums[node] = sums[2 * node] + sums[2 * node + 1]
+    return labels

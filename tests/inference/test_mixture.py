@@ -1,0 +1,109 @@
+"""The mixture sampler against the posterior over all partitions of six observations."""
+
+import math
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+from fvagents.errors import InputError
+from fvagents.inference.mixture import NormalMixture
+
+Y = (-1.2, -0.9, 0.1, 1.7, 2.0, 4.5)
+PRIOR = {"mean": 0.5, "kappa": 0.3, "shape": 1.5, "scale": 0.7}
+
+
+def partitions(n):
+    found = [(0,)]
+    for _ in range(n - 1):
+        found = [(*labels, c) for labels in found for c in range(max(labels) + 2)]
+    return found
+
+
+@cache
+def marginal(block):
+    """With the mean and variance integrated out, a cluster has a multivariate Student law."""
+    spread = (np.eye(len(block)) + 1 / PRIOR["kappa"]) * PRIOR["scale"] / PRIOR["shape"]
+    return stats.multivariate_t([PRIOR["mean"]] * len(block), spread, df=2 * PRIOR["shape"]).pdf(block)
+
+
+def joint(y, weight_of_k):
+    weights = {}
+    for labels in partitions(len(y)):
+        blocks = [tuple(v for v, c in zip(y, labels, strict=True) if c == b) for b in range(max(labels) + 1)]
+        weights[labels] = weight_of_k(len(blocks)) * math.prod(
+            math.factorial(len(b) - 1) * marginal(b) for b in blocks
+        )
+    return weights
+
+
+def assert_follows(labels, weights):
+    seen = Counter(map(tuple, labels.tolist()))
+    expected = np.array(list(weights.values())) / sum(weights.values()) * len(labels)
+    observed, rare = np.array([seen[key] for key in weights]), expected < 20
+    pooled = [np.append(counts[~rare], counts[rare].sum()) for counts in (observed, expected)]
+    assert stats.chisquare(*pooled).pvalue > 1e-3
+
+
+def test_partitions_and_density_match_enumeration():
+    posterior = NormalMixture(1.3, **PRIOR).fit(Y, 30_000, thin=8, rng=1)
+    weights = joint(Y, lambda k: 1.3**k / special.poch(1.3, 6))
+    assert_follows(posterior.labels, weights)
+    evidence, points = sum(weights.values()), [-6, -1, 0.5, 2, 5]
+    expected = [
+        sum(joint((*Y, x), lambda k: 1.3**k / special.poch(1.3, 7)).values()) / evidence for x in points
+    ]
+    assert posterior.density(points) == pytest.approx(expected, rel=0.01)
+    together = sum(weight for labels, weight in weights.items() if labels[0] == labels[1]) / evidence
+    assert posterior.co_clustering()[0, 1] == pytest.approx(together, abs=0.01)
+
+
+def test_a_prior_on_theta_matches_enumeration():
+    @cache
+    def weight(k):
+        return integrate.quad(lambda t: t ** (k + 1) * math.exp(-1.5 * t) / special.poch(t, 6), 0, 80)[0]
+
+    posterior = NormalMixture(theta_prior=(2, 1.5), **PRIOR).fit(Y, 30_000, thin=10, rng=2)
+    weights = joint(Y, weight)
+    assert_follows(posterior.labels, weights)
+    mean = sum(joint(Y, lambda k: weight(k + 1)).values()) / sum(weights.values())
+    assert stats.ttest_1samp(posterior.theta, mean).pvalue > 1e-3
+
+
+def test_credible_limits_are_those_of_a_normal_sample_when_theta_vanishes():
+    y, rng = np.array(Y), np.random.default_rng(3)
+    kappa = 0.3 + 6
+    scale = 0.7 + (6 * y.var() + 0.3 * 6 / kappa * (y.mean() - 0.5) ** 2) / 2
+    sd = np.sqrt(stats.invgamma(1.5 + 3, scale=scale).rvs(200_000, rng))
+    densities = stats.norm(rng.normal((0.3 * 0.5 + y.sum()) / kappa, sd / math.sqrt(kappa)), sd).pdf(2)
+    limits = NormalMixture(1e-12, **PRIOR).fit(Y, 5000, rng=4).density_interval(2, 0.8, rng=5)
+    assert limits == pytest.approx(np.quantile(densities, [0.1, 0.9]), rel=0.03)
+
+
+def test_defaults_recover_two_humps_in_any_units():
+    rng = np.random.default_rng(6)
+    y, x = np.r_[rng.normal(-2, 0.5, 600), rng.normal(2, 1, 1400)], np.linspace(-8, 8, 161)
+    truth = 0.3 * stats.norm.pdf(x, -2, 0.5) + 0.7 * stats.norm.pdf(x, 2, 1)
+    posterior = NormalMixture().fit(y, 200, rng=7)
+    estimate, (low, high) = posterior.density(x), posterior.density_interval(x, rng=8)
+    assert np.abs(estimate - truth).sum() * 0.1 < 0.08
+    assert ((low < estimate) & (estimate < high))[truth > 0.01].all()
+    moved = NormalMixture().fit(1e9 + 1e3 * y, 200, rng=7)
+    assert moved.density(1e9 + 1e3 * x) * 1e3 == pytest.approx(estimate, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: NormalMixture(theta=0), "theta"),
+        (lambda: NormalMixture(theta_prior=(1, -1)), "theta_prior"),
+        (lambda: NormalMixture().fit([1, math.nan]), "finite"),
+        (lambda: NormalMixture().fit([0.1, 0.1, 0.1]), "all equal"),
+        (lambda: NormalMixture().fit(Y, 10**12), "GB"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(InputError, match=message):
+        call()

@@ -1,0 +1,88 @@
+"""Paths and moments of the neutral diffusion."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fvagents.errors import InputError
+from fvagents.theory import ExactChain, diffusion_moment, fleming_viot_path, wright_fisher_paths
+
+
+def has_moments(draws, t, **model):
+    return all(stats.ttest_1samp(draws**r, diffusion_moment(r, t, **model)).pvalue > 1e-3 for r in (1, 2, 5))
+
+
+def test_moments_of_a_finite_population_are_exact():
+    law = ExactChain(10, 1.5, base=[0.3, 0.7]).at(0.4, {0: 6, 1: 4})
+    expected = [law.mean(lambda s, r=r: math.perm(s.counts[0], r) / math.perm(10, r)) for r in range(11)]
+    assert diffusion_moment(range(11), 0.4, theta=1.5, p=0.3, x=0.6, n=10) == pytest.approx(
+        expected, rel=1e-11
+    )
+
+
+def test_moments_in_closed_form():
+    model, t = {"theta": 1.5, "p": 0.3, "x": 0.6}, np.array([0, 0.4, 1e6, math.inf])
+    assert diffusion_moment(1, t, **model) == pytest.approx(0.3 + 0.3 * np.exp(-0.75 * t))
+    assert diffusion_moment(4, [200, math.inf], **model) == pytest.approx(stats.beta(0.45, 1.05).moment(4))
+    assert diffusion_moment(2, t, theta=0, p=0.3, x=0.6) == pytest.approx(0.6 - 0.24 * np.exp(-t))
+
+
+def test_populations_converge_to_the_diffusion():
+    limit = diffusion_moment(3, 0.2, theta=1.5, p=0.3, x=0.6)
+    for n in (20, 200):
+        law = ExactChain(n, 1.5, base=[0.3, 0.7]).at(0.2, {0: n * 3 // 5, 1: n * 2 // 5})
+        assert 0.1 / n < law.mean(lambda s, n=n: (s.counts[0] / n) ** 3) - limit < 0.5 / n
+
+
+@pytest.mark.parametrize("theta", [0, 1.5])
+def test_wright_fisher_paths_have_the_moments(theta):
+    times = [0, 1e-4, 0.2, 0.2, 1.5]
+    paths = wright_fisher_paths(theta, [0.3, 0.5, 0.2], times, initial=[0.6, 0, 0.4], size=40_000, rng=1)
+    assert (paths[:, 0] == [0.6, 0, 0.4]).all()
+    assert (paths[:, 2] == paths[:, 3]).all()
+    for i in (1, 2, 4):
+        assert has_moments(paths[:, i, 0], times[i], theta=theta, p=0.3, x=0.6)
+    assert paths[:, 1, 0].var() == pytest.approx(0.24e-4, rel=0.03)
+
+
+def test_stationary_paths_stay_stationary_and_forget():
+    paths = wright_fisher_paths(2, {"a": 0.25, "b": 0.75}, np.linspace(0, 1, 11), size=20_000, rng=2)[..., 0]
+    assert stats.kstest(paths[:, -1], stats.beta(0.5, 1.5).cdf).pvalue > 1e-3
+    assert np.corrcoef(paths[:, 0], paths[:, -1])[0, 1] == pytest.approx(math.exp(-1), abs=0.025)
+
+
+def test_fleming_viot_paths_have_the_moments():
+    rng = np.random.default_rng(3)
+    paths = [fleming_viot_path(1.5, [0.1, 0.6], initial={0.1: 0.6, 0.9: 0.4}, rng=rng) for _ in range(2000)]
+    masses = np.array([path[1].integrate(lambda x: x < 0.3) for path in paths])
+    assert has_moments(masses, 0.6, theta=1.5, p=0.3, x=0.6)
+    homozygosity = [path[1].weights @ path[1].weights for path in paths]
+    assert stats.ttest_1samp(homozygosity, 0.4 + 0.12 * math.exp(-1.5)).pvalue > 1e-3
+
+
+def test_the_mass_left_has_offspring_too():
+    rng = np.random.default_rng(4)
+    starts = [fleming_viot_path(2, [0], tolerance=0.9, rng=rng)[0] for _ in range(1500)]
+    ends = [fleming_viot_path(2, [0.1], initial=start, rng=rng)[0] for start in starts]
+    assert (
+        stats.kstest([end.integrate(lambda x: x < 0.3) for end in ends], stats.beta(0.6, 1.4).cdf).pvalue
+        > 1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fleming_viot_path(1, [1, 0.5]), "times must rise"),
+        (lambda: fleming_viot_path(1, [1], initial={"a": 3}), "sum to 1"),
+        (lambda: wright_fisher_paths(1, [0.5, 0.5], [1], initial={"a": 1}), "but base has"),
+        (lambda: wright_fisher_paths(1, [0.5, 0.5], [1], size=10**12), "GB"),
+        (lambda: diffusion_moment(2, 1, theta=1, p=0.5, x=0.25, n=10), "whole number of individuals"),
+        (lambda: diffusion_moment(11, 1, theta=1, p=0.5, x=0.2, n=10), "order"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
