@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fvagents.theory import contour
-from fvagents.theory.masses import Masses, MassLaw, check_size, checked_log
+from fvagents.theory.masses import STEPS_OF_MASSES, Masses, MassLaw, check_size, checked_log
 from fvagents.theory.sampling_formula import FIRST_ITEM, expected_counts
 from fvagents.theory.special import (
     log_size_weight,
@@ -22,7 +22,6 @@ from fvagents.theory.urn_state import UrnState, plan_spectrum, sample_spectrum
 # While at most this many more blocks of size j fit in, one saddle does not carry Cauchy's integral.
 _MOST_SIEVED = 100
 _MOST_PAIRED = 600  # the same for j = 1, where parity matters
-_STEPS_OF_MASSES = 1e6
 
 
 class BlocksOfSize(MassLaw):
@@ -154,7 +153,7 @@ class BlocksOfSize(MassLaw):
 
     def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         alpha, theta = self._first[:2]
-        if self._n and count * (300 + plan_spectrum(alpha, theta, self._n)[0]) < _STEPS_OF_MASSES:
+        if self._n and count * (300 + plan_spectrum(alpha, theta, self._n)[0]) < STEPS_OF_MASSES:
             spectra = (sample_spectrum(alpha, theta, self._n, rng) for _ in range(count))
             return np.array([spectrum.get(self._j, 0) for spectrum in spectra], np.int64)
         return super()._rvs(count, rng)

@@ -84,5 +84,6 @@ class LawArray:
             for law, where in zip(self.members.flat, places, strict=True)
         ]
         if isinstance(parts[0], tuple):
-            return tuple(self._arrange(list(column), owners) for column in zip(*parts, strict=True))
+            columns = [self._arrange(list(column), owners) for column in zip(*parts, strict=True)]
+            return getattr(parts[0], "_make", tuple)(columns)
         return self._arrange(parts, owners)

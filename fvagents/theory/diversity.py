@@ -204,25 +204,22 @@ def _log_zolotarev(alpha: float, u: np.ndarray) -> np.ndarray:
     return less * np.log(np.sinc((1 - less) * u / np.pi) / np.sinc(less * u / np.pi)) - shrunk
 
 
-@jit
 def _stretch(alpha: float, old: float, z: np.ndarray) -> np.ndarray:
     """d log x / dz."""
-    return 1 - alpha + alpha * old / (old + alpha * np.exp(z))
+    return 1 - alpha + alpha * old / (old + alpha * np.exp(np.minimum(z, _HIGHEST)))
 
 
-@jit
 def _log_value(alpha: float, old: float, z: np.ndarray) -> np.ndarray:
     """log x = z - α log(αu + n - kα), in a form that does not cancel as α nears 1."""
     odds = math.log(old / alpha) - z
-    far = (1 - alpha) * z - alpha * (math.log(alpha) + np.log1p(np.exp(odds)))
-    return np.where(odds < 0, far, z - alpha * (math.log(old) + np.log1p(np.exp(-odds))))
+    asymptote = np.where(odds < 0, (1 - alpha) * z - alpha * math.log(alpha), z - alpha * math.log(old))
+    return asymptote - alpha * np.log1p(np.exp(-np.abs(odds)))
 
 
-@jit
 def _solve(alpha: float, old: float, log_x: np.ndarray) -> np.ndarray:
     """The z of each log x. That is concave in z, so Newton's method climbs to it from either asymptote."""
     z = np.maximum(log_x + alpha * math.log(old), (log_x + alpha * math.log(alpha)) / (1 - alpha))
-    z = np.minimum(np.maximum(z, _LOWEST), 2 * _HIGHEST)
+    z = np.clip(z, _LOWEST, 2 * _HIGHEST)
     for _ in range(60):
         step = (log_x - _log_value(alpha, old, z)) / _stretch(alpha, old, z)
         step[(z <= _LOWEST) | (z >= 2 * _HIGHEST)] = 0.0

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,14 +29,15 @@ from fvagents.theory.urn_state import (
 
 @dataclass(frozen=True)
 class EwensPitman:
-    """The law of a partition of items into blocks (alleles, species, words), with discount α and concentration θ.
+    """The law of a partition of items into blocks (alleles, species, words).
 
-    After n items in k blocks, the next joins a given block of size j with chance (j - α)/(θ + n), and opens a
-    block with chance (θ + kα)/(θ + n). Either 0 ≤ α < 1 and θ > -α, where α = 0 is Ewens's model; or α < 0 and
-    θ = -κα, for κ species. K_n is the number of blocks among n items, and M_j the number of size j.
+    With discount α and concentration θ, after n items in k blocks the next joins a given block of size j with
+    chance (j - α)/(θ + n), and opens a block with chance (θ + kα)/(θ + n). Either 0 ≤ α < 1 and θ > -α, where
+    α = 0 is Ewens's model; or α < 0 and θ = -κα, for κ species. K_n is the number of blocks among n items,
+    and M_j the number of size j.
 
-    `counts` lists block sizes, or maps each size to its number of blocks. Other arguments, α and θ among them,
-    may be arrays, which broadcast; only the samplers of whole partitions need single values.
+    `counts` lists block sizes, or maps each size to its number of blocks. Other arguments, α and θ among
+    them, may be arrays, which broadcast; only the samplers of whole partitions need single values.
     """
 
     alpha: Any
@@ -59,13 +61,11 @@ class EwensPitman:
 
     def log_eppf(self, counts: Any) -> Any:
         """The log chance of one given set partition with these block sizes: the log likelihood."""
-        spectrum = Spectrum.of(counts)
-        return elementwise(lambda *both: log_chance(*both, spectrum, labelled=True), self.alpha, self.theta)
+        return elementwise(partial(log_chance, spectrum=Spectrum.of(counts), labelled=True), *self._both)
 
     def logpmf(self, counts: Any) -> Any:
         """The log chance of these frequency counts, whichever items share a block: the sampling formula."""
-        spectrum = Spectrum.of(counts)
-        return elementwise(lambda *both: log_chance(*both, spectrum, labelled=False), self.alpha, self.theta)
+        return elementwise(partial(log_chance, spectrum=Spectrum.of(counts), labelled=False), *self._both)
 
     def pmf(self, counts: Any) -> Any:
         """The chance of these frequency counts."""
@@ -141,7 +141,7 @@ class EwensPitman:
         return sample_sizes(*self._single(), _size("n", n), generator(rng))
 
     def sample_spectrum(self, n: int, rng: Any = None) -> dict[int, int]:
-        """The number of blocks of each size in a random partition, in at most about n^(2/3) steps for α ≥ 0."""
+        """The number of blocks of each size in a random partition; about n^(2/3) steps at most, if α ≥ 0."""
         return sample_spectrum(*self._single(), _size("n", n), generator(rng))
 
     def sample_labels(self, n: int, rng: Any = None) -> np.ndarray:

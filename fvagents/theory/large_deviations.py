@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fvagents.theory.special import log1mexp, log_size_weight, precise, precise_size_weight
+from fvagents.theory.special import log_size_weight, precise, precise_size_weight
 
 _LEAST = -705.0
 
@@ -21,7 +21,9 @@ def log_mgf_limit(alpha: float, lam: float, j: int | None) -> float:
         return lam + math.log(alpha) if j is None else (lam + _log_share(alpha, j)) / j
     if j is None:
         return -_log1mexp(_log1mexp(-lam) / alpha)
-    target = _log_share(alpha, j) + lam + _log1mexp(-lam)
+    # At small α the root follows the last digits of this logarithm.
+    context = precise(alpha, 1 - alpha, j)
+    target = float(context.log(alpha * precise_size_weight(context, alpha, j) * context.expm1(lam)))
     return _root(lambda sigma: alpha * _log1mexp(-sigma) + j * sigma - target)
 
 
@@ -49,7 +51,8 @@ def rate(alpha: float, x: float, j: int | None) -> float:
 
 
 def _log1mexp(x: float) -> float:
-    return float(log1mexp(x))
+    """log(1 - exp(x)) of one float, many times quicker than by way of arrays."""
+    return math.log(-math.expm1(x)) if x > -1 else math.log1p(-math.exp(x))
 
 
 def _log_share(alpha: float, j: int) -> float:
@@ -65,7 +68,7 @@ def _log_blocks_share(alpha: float, sigma: float) -> float:
 
 def _log_size_share(alpha: float, j: int, log_share: float, sigma: float) -> float:
     """The log of the x at which σ is the root for M_j."""
-    log_odds = alpha * math.log(-math.expm1(-sigma)) + j * sigma - log_share
+    log_odds = alpha * _log1mexp(-sigma) + j * sigma - log_share
     return np.logaddexp(0, -log_odds) - math.log(j - alpha * math.exp(-sigma) / math.expm1(-sigma))
 
 

@@ -3,11 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fvagents.checks import whole
+from fvagents.checks import fits_in_memory, whole
 from fvagents.errors import InputError
 from fvagents.theory.special import log1mexp
 
@@ -18,10 +20,11 @@ MOST_TERMS = 10**7
 
 def numbers(name: str, values: Any) -> np.ndarray:
     """A number, or an array of them, as floats."""
-    try:
-        return np.asarray(values).astype(float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a number or an array of numbers; got {values!r:.200}") from None
+    with suppress(TypeError, ValueError, OverflowError):
+        array = np.asarray(values)
+        if array.dtype.kind in "biuf" or all(isinstance(value, Real) for value in array.flat):
+            return array.astype(float)
+    raise InputError(f"{name} must be a number or an array of numbers; got {values!r:.200}")
 
 
 def generator(rng: Any) -> np.random.Generator:
@@ -34,7 +37,9 @@ def generator(rng: Any) -> np.random.Generator:
 
 def shape_of(size: Any) -> tuple[int, ...]:
     """The shape that a sampler's `size` asks for."""
-    return () if size is None else tuple(whole("size", length) for length in np.atleast_1d(size).tolist())
+    shape = () if size is None else tuple(whole("size", length) for length in np.atleast_1d(size).tolist())
+    fits_in_memory(f"{math.prod(shape):,} draws", 64 * math.prod(shape), "draw them in batches")
+    return shape
 
 
 class Law(ABC):

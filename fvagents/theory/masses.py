@@ -21,6 +21,7 @@ LogWeight = Callable[[np.ndarray], np.ndarray]
 Piece = tuple[int, int]
 
 LARGEST_SIZE = 10**15
+STEPS_OF_MASSES = 1e6  # about what finding the masses costs, in steps of a sampler
 _DEGREE = 18
 _SHORT = 32  # pieces up to this length are not interpolated
 _LONG = 2**14  # pieces above this length are summed as integrals
@@ -81,8 +82,9 @@ class Masses:
                 terms = self._terms(piece, np.arange(piece[1] - piece[0] + 1))
                 sums = _running_sums(terms, upper)[inside - piece[0]]
             else:
-                ends = (inside + 1, piece[1]) if upper else (piece[0], inside)
-                sums = self._integrals(piece, *np.broadcast_arrays(*ends), None)
+                end = np.full(inside.size, piece[upper])
+                first, last = (inside + 1, end) if upper else (end, inside)
+                sums = self._integrals(piece, first, last, None)
             tails.append(np.logaddexp(beyond, sums))
             beyond = np.logaddexp(beyond, self._piece_sum(piece, *piece, None))
         return np.concatenate(tails[:: -1 if upper else 1])[places]
@@ -174,7 +176,7 @@ class Masses:
         return parts
 
     def _survey(self, piece: Piece, weight: LogWeight | None) -> tuple[float, float]:
-        """Minus a bound on the log of a piece's sum, and how much its log terms change, from three of them."""
+        """Minus a bound on a piece's log sum, and how much its log terms change, from three of them."""
         low, high = piece
         points = [max(low - 1, self._whole[0]), (low + high) // 2, high]
         values = self._exact(points) + (weight(np.array(points)) if weight else 0)

@@ -11,7 +11,7 @@ from fvagents.compiled import jit
 from fvagents.errors import InputError
 from fvagents.theory import contour, partitions
 from fvagents.theory.law import generator
-from fvagents.theory.masses import Masses, MassLaw, check_size, checked_log
+from fvagents.theory.masses import STEPS_OF_MASSES, Masses, MassLaw, check_size, checked_log
 from fvagents.theory.special import (
     log_rising_ratio,
     log_sum_exp,
@@ -19,10 +19,9 @@ from fvagents.theory.special import (
     precise,
     precise_stepped,
 )
-from fvagents.theory.urn_state import UrnState, plan_spectrum, sample_spectrum
+from fvagents.theory.urn_state import MOST_SAMPLED, UrnState, plan_spectrum, sample_spectrum
 
 _MOST_TABULATED = 1000
-_STEPS_OF_MASSES = 1e6  # what finding the masses costs, in steps of a sampler
 
 
 class TailEstimate(NamedTuple):
@@ -152,12 +151,13 @@ class NewBlocks(MassLaw):
         state, m = self._state, self._m
         check_size("the number of draws", m)
         mean = state.mean_new_blocks(m)
-        if count * mean < _STEPS_OF_MASSES or mean < 1:
+        if count * mean < STEPS_OF_MASSES or mean < 1:
             opened = partitions.count_openings(count, m, state.alpha, state.new, state.old, self._most, rng)
             return self._certain + opened
         # The draws that miss the present blocks are a partition of their own, with θ + kα for θ.
         missed = math.ceil(m * state.new / (state.new + state.old))
-        if state.alpha >= 0 and count * plan_spectrum(state.alpha, state.new, missed)[0] < _STEPS_OF_MASSES:
+        reducible = state.alpha >= 0 and m <= MOST_SAMPLED
+        if reducible and count * plan_spectrum(state.alpha, state.new, missed)[0] < STEPS_OF_MASSES:
             sizes = rng.binomial(m, rng.beta(state.new, state.old, count)).tolist()
             spectra = (sample_spectrum(state.alpha, state.new, size, rng) for size in sizes)
             return self._certain + np.array([sum(spectrum.values()) for spectrum in spectra])

@@ -1,7 +1,7 @@
 """The chance of a partition, and the frequency counts to expect."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +29,9 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, counts: Any) -> "Spectrum":
-        """From a list of block sizes, a mapping of size to number of blocks, or a measure. Zeros are dropped."""
+        """From block sizes, a mapping of size to number of blocks, or a measure. Zeros are dropped."""
         if isinstance(counts, Mapping):
-            sizes, repeats = _whole_numbers(list(counts)), _whole_numbers(list(counts.values()))
+            sizes, repeats = _whole_numbers(list(counts)), _whole_numbers(counts.values())
             order = np.argsort(sizes)
             sizes, repeats = sizes[order], repeats[order]
         else:
@@ -46,7 +46,7 @@ class Spectrum(NamedTuple):
 def _whole_numbers(values: Any) -> np.ndarray:
     wanted = "counts must be a list of block sizes, or a mapping of block size to number of blocks"
     try:
-        array = np.asarray(values)
+        array = np.asarray(list(values) if isinstance(values, ValuesView) else values)
     except ValueError:
         raise InputError(f"{wanted}; got {values!r:.100}") from None
     if array.ndim != 1 or array.dtype.kind not in "iuf":

@@ -75,7 +75,7 @@ def harmonic(z: float, m: float) -> float:
 
 @jit
 def log_rising_ratio(z: float, d: float, m: float) -> float:
-    """log (z+d)_m / (z)_m, for z > 0, z + d > 0 and m ≥ 0, with a small relative error however small it is."""
+    """log (z+d)_m / (z)_m, for z > 0, z + d > 0 and m ≥ 0, accurate however small it is."""
     if d == 0 or m == 0:
         return 0.0
     sign, total = math.copysign(1.0, d), 0.0
@@ -120,7 +120,7 @@ def deviance(x: float, mean: float, excess: float) -> float:
 
 @jit
 def log_beta_binomial(x: float, y: float, p: float, q: float) -> float:
-    """The log chance of x successes and y failures, in any order, when the chance of success is Beta(p, q)."""
+    """The log chance of x successes and y failures, in any order, at a Beta(p, q) chance of success."""
     if x < 0 or y < 0 or (q == 0 and y > 0):
         return -math.inf
     if q == 0 or x + y == 0:

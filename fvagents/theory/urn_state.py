@@ -1,7 +1,6 @@
 """What the future of the Ewens-Pitman urn depends on: its parameters, and the numbers of items and blocks."""
 
 import math
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +8,11 @@ import numpy as np
 from fvagents.checks import fits_in_memory, number, whole
 from fvagents.errors import InputError
 from fvagents.theory import partitions
-from fvagents.theory.masses import check_size
 from fvagents.theory.special import harmonic, log_rising_ratio
 
 UNLIMITED = 2**62
 MOST_ITEMS = 1e100
+MOST_SAMPLED = 10**13  # above it, NumPy's binomial draws have a measurable bias
 MOST_STEPS = 5e8  # of a sampler, at about 100 ns each
 
 
@@ -95,9 +94,17 @@ def sample_sizes(alpha: float, theta: float, n: int, rng: np.random.Generator) -
     return partitions.block_sizes(n, alpha, theta, first.room + 1, rng)
 
 
+def _check_items(n: int) -> None:
+    if n > MOST_SAMPLED:
+        raise InputError(
+            f"a partition is drawn for at most {MOST_SAMPLED:.0e} items; got {n:.3g}. "
+            "The laws blocks(n) and blocks_of_size(n, j) can be drawn from beyond that"
+        )
+
+
 def check_blocks(first: UrnState, n: int, bytes_each: int, alternative: str) -> None:
     """Refuse to visit every block of a partition that has too many."""
-    check_size("n", n)
+    _check_items(n)
     if n > 10**7:
         blocks = first.mean_new_blocks(n)
         what = f"a partition with about {blocks:.2g} blocks"
@@ -108,6 +115,8 @@ def check_blocks(first: UrnState, n: int, bytes_each: int, alternative: str) -> 
 
 def plan_spectrum(alpha: float, theta: float, n: int) -> tuple[float, int]:
     """The steps that drawing the frequency counts takes, and the size up to which blocks go in bulk."""
+    if n > MOST_SAMPLED:
+        return math.inf, 0
     blocks = 1 + UrnState(alpha, theta).mean_new_blocks(n - 1)
     if alpha < 0 or blocks < 1e4:
         return blocks, 0
@@ -118,7 +127,7 @@ def plan_spectrum(alpha: float, theta: float, n: int) -> tuple[float, int]:
 
 def sample_spectrum(alpha: float, theta: float, n: int, rng: np.random.Generator) -> dict[int, int]:
     """The number of blocks of each size in a partition of n items, by the quicker of two ways."""
-    check_size("n", n)
+    _check_items(n)
     steps, cut = plan_spectrum(alpha, theta, max(n, 1))
     if steps > MOST_STEPS:
         raise InputError(
@@ -127,5 +136,4 @@ def sample_spectrum(alpha: float, theta: float, n: int, rng: np.random.Generator
         )
     if not cut:
         return partitions.tally(sample_sizes(alpha, theta, n, rng))
-    counts: Counter[int] = partitions.frequency_counts(n, alpha, theta, cut, rng)
-    return dict(sorted(counts.items()))
+    return dict(sorted(partitions.frequency_counts(n, alpha, theta, cut, rng).items()))
