@@ -52,8 +52,7 @@ def founders_left(population: Any) -> int:
 
 
 READY = {
-    collector.__name__: collector
-    for collector in (frequencies, spectrum, tree_height, tree_length, founders_left)
+    collector.__name__: collector for collector in (frequencies, spectrum, tree_height, tree_length, founders_left)
 }
 
 

@@ -36,9 +36,9 @@ def inline(function: Function) -> Function:
 
 
 def _internal(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(
-        error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
-    )(function)
+    dispatcher = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(
+        function
+    )
     # Numba would compile it again for every constant argument and every width of integer.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(_widened, args)), kws)

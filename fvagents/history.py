@@ -65,15 +65,11 @@ def _reporters(field: str, given: Any, by_name: Callable[[str], Any]) -> dict[st
     if isinstance(given, list | tuple):
         names = [item if isinstance(item, str) else getattr(item, "__name__", "") for item in given]
         if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
-            raise InputError(
-                f"{field} needs a different name for each column; give a mapping of names to functions"
-            )
+            raise InputError(f"{field} needs a different name for each column; give a mapping of names to functions")
         given = dict(zip(names, given, strict=True))
     if not isinstance(given, Mapping):
         raise InputError(f"{field} must map column names to functions, or list names; got {given!r:.200}")
     for name, reporter in given.items():
         if not isinstance(name, str) or not (callable(reporter) or isinstance(reporter, str)):
             raise InputError(f"{field}[{name!r}] must be a function or a name; got {reporter!r:.200}")
-    return {
-        name: by_name(reporter) if isinstance(reporter, str) else reporter for name, reporter in given.items()
-    }
+    return {name: by_name(reporter) if isinstance(reporter, str) else reporter for name, reporter in given.items()}

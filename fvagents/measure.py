@@ -80,10 +80,7 @@ class Measure:
 
     def integrate(self, f: Callable[[Any], Any]) -> Any:
         """⟨f, μ⟩: the mean of f over the individuals. f is called once for each type present."""
-        return (
-            sum(f(x) * count for x, count in zip(self.types.tolist(), self.counts.tolist(), strict=True))
-            / self.n
-        )
+        return sum(f(x) * count for x, count in zip(self.types.tolist(), self.counts.tolist(), strict=True)) / self.n
 
     def moment(self, f: Callable[[Any], float], m: int) -> float:
         """The mean of f(x₁)···f(xₘ) over m different individuals.
@@ -117,9 +114,7 @@ class Measure:
 
         if not isinstance(other, Measure):
             raise InputError(f"other must be a Measure, such as population.measure; got {other!r:.200}")
-        metric = checks.choice(
-            "metric", metric.replace("_", "-") if isinstance(metric, str) else metric, METRICS
-        )
+        metric = checks.choice("metric", metric.replace("_", "-") if isinstance(metric, str) else metric, METRICS)
         if metric == "total-variation":
             shared = np.array([other.count(x) for x in self.types.tolist()])
             theirs = np.append(shared, other.n - shared.sum()) / other.n
@@ -127,9 +122,7 @@ class Measure:
         if self.types.dtype == object or other.types.dtype == object:
             raise InputError(f"the {metric} distance needs real types; for others use 'total-variation'")
         between = distances.wasserstein if metric == "wasserstein" else distances.prohorov
-        return between(
-            self.types.astype(float), self.frequencies, other.types.astype(float), other.frequencies
-        )
+        return between(self.types.astype(float), self.frequencies, other.types.astype(float), other.frequencies)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Measure) and self.to_dict() == other.to_dict()
@@ -173,7 +166,5 @@ def _sort_key(value: Any) -> tuple[Any, ...]:
     if isinstance(value, int | float):
         return 0, value
     if isinstance(value, tuple | np.ndarray):
-        return 1, [
-            _sort_key(item) for item in (value if isinstance(value, tuple) else value.ravel().tolist())
-        ]
+        return 1, [_sort_key(item) for item in (value if isinstance(value, tuple) else value.ravel().tolist())]
     return 2, value if isinstance(value, str) else repr(value)

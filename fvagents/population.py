@@ -149,9 +149,7 @@ class Population(mesa.Model):
 
     @selection.setter
     def selection(self, selection: Selection | None) -> None:
-        if selection is not self.selection and not (
-            isinstance(selection, Selection) and selection == self.selection
-        ):
+        if selection is not self.selection and not (isinstance(selection, Selection) and selection == self.selection):
             self._change_rules(selection=selection)
 
     @property
@@ -241,9 +239,7 @@ class Population(mesa.Model):
     def genealogy(self) -> "Genealogy":
         if self._genealogy is None:
             if self._source is None:
-                raise InputError(
-                    'this population keeps no genealogy; build it with genealogy="tree" or "full"'
-                )
+                raise InputError('this population keeps no genealogy; build it with genealogy="tree" or "full"')
             from fvagents.genealogy.queries import Genealogy
 
             self._genealogy = Genealogy(self._source, self)
@@ -258,9 +254,7 @@ class Population(mesa.Model):
     def agent_history(self) -> pd.DataFrame:
         """One row for each agent and step: `t`, `agent` (its index) and the columns of `collect_agents`."""
         if not self.datacollector.agent_reporters:
-            raise InputError(
-                "this population collects nothing from its agents; build it with collect_agents=[...]"
-            )
+            raise InputError("this population collects nothing from its agents; build it with collect_agents=[...]")
         table = self.datacollector.get_agent_vars_dataframe().reset_index(drop=True)
         times = self.datacollector.model_vars["t"]
         table.insert(0, "agent", np.tile(np.arange(self.n), len(times)))
@@ -301,9 +295,7 @@ class Population(mesa.Model):
         end, on_grid = self._next_stop()
         need = roster.need_for_events() if roster.agents else None
         span = end - core.s.t
-        leaping = self._may_leap(core.rules, need) and (
-            self._engine_asked == "leap" or leap.pays(core.s, span)
-        )
+        leaping = self._may_leap(core.rules, need) and (self._engine_asked == "leap" or leap.pays(core.s, span))
         if core.s.has_log:
             recording.check_log_fits(core.s, 0 if self._until_fixation else core.expected_events(span))
         listening = roster.agents or core.rules.policy.in_python
@@ -379,9 +371,7 @@ class Population(mesa.Model):
         until = checks.number("until", until, least=self.t)
         if stop is None:
             if (until - self.t) / self._dt > MOST_STEPS:
-                raise InputError(
-                    f"until={until:g} with dt={self._dt:g} is over {MOST_STEPS:,} steps; use a longer dt"
-                )
+                raise InputError(f"until={until:g} with dt={self._dt:g} is over {MOST_STEPS:,} steps; use a longer dt")
             if self._engine.s.has_log:
                 recording.check_log_fits(self._engine.s, self._engine.expected_events(until - self.t))
         return until
@@ -441,14 +431,10 @@ class Population(mesa.Model):
         }
 
     def __repr__(self) -> str:
-        return (
-            f"<{type(self).__name__} {'; '.join(f'{name} {text}' for name, text in self._summary().items())}>"
-        )
+        return f"<{type(self).__name__} {'; '.join(f'{name} {text}' for name, text in self._summary().items())}>"
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self._summary().items()
-        )
+        rows = "".join(f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self._summary().items())
         return f"<p><b>{escape(type(self).__name__)}</b></p><table>{rows}</table>{self.measure._repr_html_()}"
 
 

@@ -48,13 +48,9 @@ class Roster:
     def everyone(self) -> tuple[Individual, ...]:
         if not self.agents:
             if self._unmade is not None:
-                raise InputError(
-                    "the agents are still being made; reach the others from a hook or after construction"
-                )
+                raise InputError("the agents are still being made; reach the others from a hook or after construction")
             n = self.engine.s.n
-            checks.fits_in_memory(
-                f"{n:,} agents", _AGENT_BYTES * n, "read population.types or population.measure"
-            )
+            checks.fits_in_memory(f"{n:,} agents", _AGENT_BYTES * n, "read population.types or population.measure")
             self._unmade = iter(range(n))
             with self.engine.interrupts:
                 try:
@@ -86,9 +82,7 @@ class Roster:
             return 1.0
         if not selection.by_attribute:
             return self.engine.census.mean_fitness()
-        return float(
-            selection.fitness(np.fromiter(map(self.attribute, range(n)), float, n), np.ones(n), n).mean()
-        )
+        return float(selection.fitness(np.fromiter(map(self.attribute, range(n)), float, n), np.ones(n), n).mean())
 
     def level_of(self, agent: int) -> int | None:
         s = self.engine.s
@@ -127,9 +121,7 @@ class Roster:
     def before_step(self, carries_attributes: bool) -> None:
         """Tell the engine which events to report."""
         s, selection = self.engine.s, self.engine.rules.selection
-        by_descriptor = (
-            selection is not None and selection.by_attribute and self._is_computed(selection.strengths)
-        )
+        by_descriptor = selection is not None and selection.by_attribute and self._is_computed(selection.strengths)
         self.acts = bool(self.hooks) or self._in_python or by_descriptor
         s.watch_deaths = "on_death" in self.hooks
         s.watch_births = self._calls_birth or s.watch_deaths or self._in_python or by_descriptor
@@ -175,9 +167,7 @@ class Roster:
         assert selection is not None
         carrier, name = self.everyone()[s.heir_of.item(agent) if s.inheriting else agent], selection.strengths
         if name not in carrier.__dict__ and not hasattr(self.agent_class, name):
-            raise InputError(
-                f"{selection.symbol} names the attribute {name!r}, which agent {agent} does not have"
-            )
+            raise InputError(f"{selection.symbol} names the attribute {name!r}, which agent {agent} does not have")
         return selection.checked(getattr(carrier, name), name)
 
     def propose(self) -> None:
@@ -185,9 +175,7 @@ class Roster:
         pair = policy.choose(self.population, engine.generator("policy"))
         try:
             parent, victim = (0, NOBODY) if pair is None else map(operator.index, pair)
-            valid = pair is None or (
-                0 <= parent < engine.s.n and 0 <= victim < engine.s.n and parent != victim
-            )
+            valid = pair is None or (0 <= parent < engine.s.n and 0 <= victim < engine.s.n and parent != victim)
         except (TypeError, ValueError):
             valid = False
         if not valid:
@@ -212,6 +200,4 @@ def _check_class(agent_class: Any) -> None:
     if not (isinstance(agent_class, type) and issubclass(agent_class, Individual)):
         raise InputError(f"agent_class must be a subclass of Individual; got {agent_class!r:.200}")
     if any(vars(ancestor).get("__slots__") for ancestor in agent_class.__mro__ if ancestor is not Individual):
-        raise InputError(
-            f"{agent_class.__name__} has __slots__, which would not be inherited; use plain attributes"
-        )
+        raise InputError(f"{agent_class.__name__} has __slots__, which would not be inherited; use plain attributes")

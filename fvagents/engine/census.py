@@ -64,9 +64,7 @@ class Census:
             measure = self.measure()
             return np.array([selection.evaluate(x, measure) for x in self.types.tolist()])
         unknown = np.isnan(self._s.strength[self.alleles])
-        self._s.strength[self.alleles[unknown]] = [
-            selection.evaluate(x) for x in self.types[unknown].tolist()
-        ]
+        self._s.strength[self.alleles[unknown]] = [selection.evaluate(x) for x in self.types[unknown].tolist()]
         return self._s.strength[self.alleles]
 
     def _ask_pairs(self) -> np.ndarray:

@@ -106,9 +106,7 @@ def key_of(value: Any) -> Hashable:
     try:
         hash(value)
     except TypeError:
-        raise InputError(
-            f"a type must be hashable, like a tuple, or a NumPy array; got {value!r:.200}"
-        ) from None
+        raise InputError(f"a type must be hashable, like a tuple, or a NumPy array; got {value!r:.200}") from None
     return value
 
 

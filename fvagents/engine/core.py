@@ -152,19 +152,14 @@ class Engine:
         return code
 
     def check_codes(self, codes: np.ndarray, source: str) -> None:
-        low, high = self._allowed_codes()
-        if high != math.inf:
+        if self._allowed_codes()[1] != math.inf:
             for code in (codes.min(), codes.max()):
                 self.encode(self.book.decode(int(code)), source)
 
     def _allowed_codes(self) -> tuple[float, float]:
         if self.rules.type_count is not None:
             return 0, self.rules.type_count
-        return (
-            (-WHOLE_LIMIT, WHOLE_LIMIT)
-            if isinstance(self.rules.mutation, Stepwise)
-            else (-math.inf, math.inf)
-        )
+        return (-WHOLE_LIMIT, WHOLE_LIMIT) if isinstance(self.rules.mutation, Stepwise) else (-math.inf, math.inf)
 
     def draw_fresh_codes(self, count: int) -> np.ndarray:
         """New types from the base law."""
@@ -296,11 +291,7 @@ class Engine:
             return selection.evaluate(decode(s.asked_code), decode(s.asked_partner_code))
         if selection.frequency_dependent:
             return selection.evaluate(decode(s.asked_code), self.census.measure())
-        return (
-            listener.attribute(s.asked_agent)
-            if selection.by_attribute
-            else selection.evaluate(decode(s.asked_code))
-        )
+        return listener.attribute(s.asked_agent) if selection.by_attribute else selection.evaluate(decode(s.asked_code))
 
     def _answer(self, reason: int, listener: Any) -> None:
         s, rules = self.s, self.rules
@@ -324,9 +315,7 @@ class Engine:
         elif reason == state.ASK_RECOMBINANT:
             assert rules.recombination is not None
             self._forget_extinct_types()
-            child = rules.recombination.kernel(
-                self.type_of(s.victim), self.type_of(s.parent), self.generator("types")
-            )
+            child = rules.recombination.kernel(self.type_of(s.victim), self.type_of(s.parent), self.generator("types"))
             s.new_code = self._encode_result(child, "the recombination kernel's result")
 
     def _encode_result(self, value: Any, source: str) -> int:

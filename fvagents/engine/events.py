@@ -70,9 +70,7 @@ def advance(address: int, until: float) -> int:
         outcome = s.outcome
         if outcome != NOTHING:
             _carry_out(s)
-        if (outcome == BIRTH and s.watch_births) or (
-            outcome != BIRTH and s.watch_changes and outcome != NOTHING
-        ):
+        if (outcome == BIRTH and s.watch_births) or (outcome != BIRTH and s.watch_changes and outcome != NOTHING):
             return outcome
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Interrupts:
-    """Within `with`, a first Ctrl-C only sets `pending`; it is raised by `check` or at the end. A second is not held."""
+    """Within `with`, a first Ctrl-C is held until `check` or the end. A second one is raised at once."""
 
     def __init__(self) -> None:
         self.pending = False

@@ -121,7 +121,7 @@ def _draw_special(s: State, j: int, k: int) -> int:
     """Draw an event as the event engine would. Whoever it involves becomes a line. Returns the new k."""
     kind, victim = schedule.draw_special_kind(s), np.int64(s.victims[j])
     parent, partner = victim, NOBODY
-    if kind == CANDIDATE or kind == RECOMBINATION:
+    if kind in (CANDIDATE, RECOMBINATION):
         parent = min(random.other_than(s, victim, s.n), k)
         k += parent == k
     if kind < MUTATION:

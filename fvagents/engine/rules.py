@@ -40,17 +40,13 @@ class Rules:
         if self.theta > MOST_RATE:
             raise InputError(f"theta must be at most {MOST_RATE:g}; got {self.theta:g}")
         _check_kind("policy", self.policy, Policy, "Moran(), LookDown(), Urn() or your own Policy")
-        _check_kind(
-            "mutation", self.mutation, Mutation, "a mutation model, such as FiniteAlleles([0.5, 0.5])"
-        )
+        _check_kind("mutation", self.mutation, Mutation, "a mutation model, such as FiniteAlleles([0.5, 0.5])")
         self.policy.check(self.n, self.theta, self.mutation, _checked_selection(self.selection))
         self.type_count = self.mutation.type_count
         if self.selection is not None:
             self._take_selection(self.selection)
         if self.recombination is not None:
-            _check_kind(
-                "recombination", self.recombination, Recombination, "Recombination(rho, kernel) or None"
-            )
+            _check_kind("recombination", self.recombination, Recombination, "Recombination(rho, kernel) or None")
             self._take_recombination(self.recombination)
 
     def _take_selection(self, selection: Selection) -> None:
@@ -119,11 +115,7 @@ class Rules:
     @property
     def pairing_rate(self) -> float:
         selection = self.selection
-        return (
-            selection.pairing_rate
-            if isinstance(selection, Diploid) and selection.paired and self.n > 2
-            else 0.0
-        )
+        return selection.pairing_rate if isinstance(selection, Diploid) and selection.paired and self.n > 2 else 0.0
 
     def install(self, s: State) -> None:
         """Tell compiled code everything but the rates."""

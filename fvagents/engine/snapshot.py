@@ -59,9 +59,7 @@ def take(engine: Engine) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[in
     return numbers, arrays, engine.book.boxed
 
 
-def restore(
-    rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray], boxed: dict[int, Any]
-) -> Engine:
+def restore(rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray], boxed: dict[int, Any]) -> Engine:
     """The engine that `take` described."""
     engine = Engine(rules, numbers["seed"])
     s = engine.s
@@ -105,6 +103,7 @@ def restore(
         s.logged = len(arrays["log_time"])
         for name in recording.LOG_COLUMNS:
             getattr(s, name)[: s.logged] = arrays[name]
+    return engine
 
 
 def _check(rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -121,9 +120,7 @@ def _check(rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray])
         for name, (low, high) in ranges.items()
         if len(arrays.get(name, ())) and not low <= arrays[name].min() <= arrays[name].max() < high
     ]
-    faults += [
-        name for name in ("victim", "parent", "partner", "inserted_level") if not NOBODY <= numbers[name] < n
-    ]
+    faults += [name for name in ("victim", "parent", "partner", "inserted_level") if not NOBODY <= numbers[name] < n]
     if not faults and nodes:
         parent, founders = (
             arrays["node_parent"],

@@ -51,12 +51,8 @@ def _from_sequence(engine: "Engine", initial: Any) -> tuple[np.ndarray, np.ndarr
     if hasattr(initial, "__array__") and np.ndim(initial) > 0:
         initial = np.asarray(initial)
     elif isinstance(initial, str | bytes) or not isinstance(initial, Sequence):
-        raise InputError(
-            f"initial must be None, a mapping of types to counts, or n types; got {initial!r:.200}"
-        )
-    elif set(map(type, initial)) in ({int}, {float}) and (numbers := np.array(initial)).tolist() == list(
-        initial
-    ):
+        raise InputError(f"initial must be None, a mapping of types to counts, or n types; got {initial!r:.200}")
+    elif set(map(type, initial)) in ({int}, {float}) and (numbers := np.array(initial)).tolist() == list(initial):
         initial = numbers
     if len(initial) != engine.s.n:
         raise InputError(f"initial must list n = {engine.s.n} types; it lists {len(initial)}")

@@ -81,9 +81,7 @@ def lay_out(record_class: type[Struct]) -> Any:
             c_fields.append((field.pointer, ctypes.c_uint64))
             numba_fields.append((name, types.CPointer(numba.from_dtype(field.dtype))))
     record_class._fields_ = c_fields
-    layout = [
-        (name, {"type": kind, "offset": 8 * i, "alignment": 8}) for i, (name, kind) in enumerate(numba_fields)
-    ]
+    layout = [(name, {"type": kind, "offset": 8 * i, "alignment": 8}) for i, (name, kind) in enumerate(numba_fields)]
     record = _PointerRecord(layout, 8 * len(layout), aligned=True)
 
     @intrinsic

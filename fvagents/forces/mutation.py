@@ -50,12 +50,7 @@ class InfiniteAlleles(Mutation):
     def __post_init__(self) -> None:
         if hasattr(self.base, "pmf") and not hasattr(self.base, "pdf"):
             raise InputError("base must be a continuous law; for a discrete one use FiniteAlleles")
-        if not (
-            self.base is None
-            or hasattr(self.base, "rvs")
-            or hasattr(self.base, "sample")
-            or callable(self.base)
-        ):
+        if not (self.base is None or hasattr(self.base, "rvs") or hasattr(self.base, "sample") or callable(self.base)):
             raise InputError(
                 f"base must be a scipy.stats law or a function(rng, size); got {self.base!r:.200}. "
                 "For a list of chances use FiniteAlleles"
@@ -92,9 +87,7 @@ class FiniteAlleles(Mutation):
 
     def __post_init__(self) -> None:
         if isinstance(self.base, Mapping):
-            self._settle(
-                base=dict(zip(self.base, checks.chances("base", [*self.base.values()]).tolist(), strict=True))
-            )
+            self._settle(base=dict(zip(self.base, checks.chances("base", [*self.base.values()]).tolist(), strict=True)))
         else:
             self._settle(base=checks.chances("base", self.base))
 

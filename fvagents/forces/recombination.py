@@ -39,9 +39,7 @@ class Recombination(Value):
         if callable(self.kernel) or isinstance(self.kernel, TwoLoci):
             return
         if not isinstance(self.kernel, list | tuple | np.ndarray) or len(self.kernel) == 0:
-            raise InputError(
-                f"kernel must be a function(x, y, rng) or a K×K×K table; got {self.kernel!r:.200}"
-            )
+            raise InputError(f"kernel must be a function(x, y, rng) or a K×K×K table; got {self.kernel!r:.200}")
         planes = [checks.chances(f"kernel[{x}]", plane, dimensions=2) for x, plane in enumerate(self.kernel)]
         if any(len(plane) != len(planes) for plane in planes):
             raise InputError(f"kernel has {len(planes)} tables, so each must be {len(planes)}×{len(planes)}")

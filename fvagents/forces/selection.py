@@ -67,9 +67,7 @@ class Selection(Value):
         except (TypeError, ValueError):
             pass
         subject = f"({', '.join(map(repr, of))})" if isinstance(of, tuple) else f" ({of})"
-        raise InputError(
-            f"{self.symbol}{subject} is {value!r}; it must be a number within bounds={self.bounds}"
-        )
+        raise InputError(f"{self.symbol}{subject} is {value!r}; it must be a number within bounds={self.bounds}")
 
     def table(self, types: Sequence[Hashable] | None) -> np.ndarray | None:
         """The strengths of all these types, in their order, or None where they are to be asked for singly."""
@@ -79,9 +77,7 @@ class Selection(Value):
         if types is None or self.by_attribute or self.frequency_dependent:
             return None
         if isinstance(strengths, _Lookup) and set(strengths) != set(types):
-            raise InputError(
-                f"{self.symbol} must name exactly the types {list(types)!r:.200}; got {[*strengths]}"
-            )
+            raise InputError(f"{self.symbol} must name exactly the types {list(types)!r:.200}; got {[*strengths]}")
         if self.arity == 1:
             return np.array([self.evaluate(x) for x in types])
         return np.array([[self.evaluate(x, y) for y in types] for x in types]) if len(types) <= 100 else None
@@ -96,9 +92,7 @@ class Selection(Value):
             values = None
         else:
             values = strengths = checks.table(name, strengths, self.arity)
-        if checks.flag("frequency_dependent", self.frequency_dependent) and (
-            values is not None or self.by_attribute
-        ):
+        if checks.flag("frequency_dependent", self.frequency_dependent) and (values is not None or self.by_attribute):
             raise InputError(f"frequency_dependent=True needs {name} to be a function(type, measure)")
         if bounds is not None:
             if not isinstance(bounds, list | tuple | np.ndarray) or len(bounds) != 2:
@@ -119,9 +113,7 @@ class _Lookup(dict[Hashable, float]):
 
     def __call__(self, of_type: Hashable) -> float:
         if of_type not in self:
-            raise InputError(
-                f"the selection table has no entry for type {of_type!r}; it has {[*self]!r:.200}"
-            )
+            raise InputError(f"the selection table has no entry for type {of_type!r}; it has {[*self]!r:.200}")
         return self[of_type]
 
 

@@ -42,9 +42,7 @@ class Urn(Policy):
         elif theta <= -self.alpha:
             raise InputError(f"theta must be above -alpha = {-self.alpha:g}; got {theta:g}")
         elif not isinstance(mutation, InfiniteAlleles):
-            raise InputError(
-                f"an urn with alpha > 0 needs InfiniteAlleles mutation; got {type(mutation).__name__}"
-            )
+            raise InputError(f"an urn with alpha > 0 needs InfiniteAlleles mutation; got {type(mutation).__name__}")
         if not mutation.parent_independent:
             raise InputError(
                 f"the urn needs parent-independent mutation (InfiniteAlleles or FiniteAlleles); "
@@ -67,9 +65,7 @@ class Urn(Policy):
             g_high *= (n - 1) / (n - 1 - self.alpha * min(k_band[1], n - 1))
         elif self.clock == "semi-markov":
             if g_low == 0:
-                raise InputError(
-                    "the semi-markov clock needs every viability weight above 0; raise beta above -n/2"
-                )
+                raise InputError("the semi-markov clock needs every viability weight above 0; raise beta above -n/2")
             pace = n * (theta + n - 1) / 2
         rates = copying_rates(n, g_low, g_high) | {URN_DRAW: max(theta, 0) / 2 * g_high}
         return Schedule(rates, g_low, g_high, k_band, pace)
