@@ -51,9 +51,14 @@ def choice(name: str, value: Any, options: Collection[Any]) -> Any:
     """One of the options."""
     if any(value is option or (isinstance(value, str) and value == option) for option in options):
         return value
-    near = get_close_matches(str(value), [str(option) for option in options], n=1)
-    hint = f" (did you mean {near[0]!r}?)" if near else ""
-    raise InputError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}{hint}")
+    wanted = ", ".join(map(repr, options))
+    raise InputError(f"{name} must be one of {wanted}; got {value!r:.200}{suggestion(value, options)}")
+
+
+def suggestion(value: Any, options: Collection[Any]) -> str:
+    """Words that offer the option nearest to a misspelt value, if one is near."""
+    near = get_close_matches(str(value).lower(), [str(option) for option in options], n=1)
+    return f" (did you mean {near[0]!r}?)" if near else ""
 
 
 def table(name: str, values: Any, dimensions: int = 1) -> np.ndarray:
