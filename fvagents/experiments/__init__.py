@@ -1,0 +1,1 @@
+"""Scenarios, run folders, checkpoints and sweeps."""

@@ -1,0 +1,116 @@
+"""Common strengths of selection as functions of real types, as in `Fertility(Gaussian(0.5, 0.1, height=5))`.
+
+Given two types, as under `Diploid`, a shape of one type is applied to their mean.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.values import Value
+
+
+class Shape(Value):
+    """Base of the shapes of one real type."""
+
+    def at(self, x: float) -> float:
+        raise NotImplementedError
+
+    def __call__(self, x: Any, y: Any = None) -> float:
+        try:
+            return self.at(float(x + 0 if y is None else (x + y) / 2))
+        except TypeError:
+            raise InputError(f"the shape {type(self).__name__} needs types that are numbers; got {x!r:.200}") from None
+
+    def _settle_numbers(self, *names: str) -> None:
+        self._settle(**{name: checks.number(name, getattr(self, name)) for name in names})
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Shape):
+    """intercept + slope·x. It has bounds only if `domain=(low, high)` says where the types lie."""
+
+    slope: float
+    intercept: float = 0.0
+    domain: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        self._settle_numbers("slope", "intercept")
+        if self.domain is not None:
+            if not isinstance(self.domain, list | tuple) or len(self.domain) != 2:
+                raise InputError(f"domain must be (low, high); got {self.domain!r:.200}")
+            low = checks.number("the domain's lower end", self.domain[0])
+            self._settle(domain=(low, checks.number("the domain's upper end", self.domain[1], least=low)))
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return None if self.domain is None else _ordered(*map(self.at, self.domain))
+
+    def at(self, x: float) -> float:
+        return self.intercept + self.slope * x
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Shape):
+    """height·exp(−(x − optimum)²/(2·width²)): stabilising selection, or disruptive if the height is negative."""
+
+    optimum: float
+    width: float
+    height: float
+
+    def __post_init__(self) -> None:
+        self._settle_numbers("optimum", "height")
+        self._settle(width=checks.number("width", self.width, above=0))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return _ordered(0.0, self.height)
+
+    def at(self, x: float) -> float:
+        distance = (x - self.optimum) / self.width
+        return self.height * math.exp(-distance * distance / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Shape):
+    """`above` for types at or above the threshold, and `below` for the others."""
+
+    threshold: float
+    above: float
+    below: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._settle_numbers("threshold", "above", "below")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return _ordered(self.below, self.above)
+
+    def at(self, x: float) -> float:
+        return self.above if x >= self.threshold else self.below
+
+
+@dataclass(frozen=True, eq=False)
+class HeterozygoteAdvantage(Value):
+    """For `Diploid`, on types of any kind: `advantage` for two different types, and 0 for two alike."""
+
+    advantage: float
+
+    def __post_init__(self) -> None:
+        self._settle(advantage=checks.number("advantage", self.advantage))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return _ordered(0.0, self.advantage)
+
+    def __call__(self, x: Any, y: Any = None) -> float:
+        if y is None:
+            raise InputError("heterozygote advantage compares two types; use it with diploid selection")
+        differ = x != y
+        return self.advantage if (differ if type(differ) is bool else differ.any()) else 0.0
+
+
+def _ordered(one: float, other: float) -> tuple[float, float]:
+    return min(one, other), max(one, other)
