@@ -46,15 +46,11 @@ def _moments(n: int) -> list[tuple[float, float]]:
 def ratios() -> Iterator[Ratio]:
     huge, small = (seconds(lambda n=n: _moments(n), repeats=20) for n in (10**9, 1000))
     yield Ratio("means and variances: n = 1e9 over n = 1000", huge, small, "s", at_most=10)
-    million, billion = (
-        seconds(lambda n=n: [HALF.sample(n, seed) for seed in range(10)]) / 10 for n in (10**6, 10**9)
-    )
+    million, billion = (seconds(lambda n=n: [HALF.sample(n, seed) for seed in range(10)]) / 10 for n in (10**6, 10**9))
     yield Ratio("partition of 1e6: plain urn over ours", urn_seconds(10**6), million, "s", at_least=100)
     yield Ratio("partition of 1e9 over the plain urn's 1e7", billion, urn_seconds(10**7), "s", at_most=1)
     interval = seconds(lambda: EwensPitman(0.612, 741).new_blocks(10**6, n=2586, k=1825).interval(0.95))
-    yield Ratio(
-        "exact interval at m = 1e6 over the plain urn's 1e7", interval, urn_seconds(10**7), "s", at_most=1
-    )
+    yield Ratio("exact interval at m = 1e6 over the plain urn's 1e7", interval, urn_seconds(10**7), "s", at_most=1)
 
 
 def _feature(
@@ -97,9 +93,7 @@ def features() -> Iterator[Feature]:
     yield _feature("discovery", lambda m: MODEL.discovery(np.arange(m), 500, 90), 700, lambda m: 3e-6 * m)
     yield _feature("curve of means", lambda n: MODEL.blocks(np.arange(n)).mean(), 700, lambda n: 5e-6 * n)
     yield _feature("rate", lambda x: MODEL.rate(np.linspace(0, 0.5, x), j=2), 70, lambda x: 2e-4 * x)
-    yield _feature(
-        "log_mgf_limit", lambda x: MODEL.log_mgf_limit(np.linspace(0, 5, x), j=2), 70, lambda x: 1e-4 * x
-    )
+    yield _feature("log_mgf_limit", lambda x: MODEL.log_mgf_limit(np.linspace(0, 5, x), j=2), 70, lambda x: 1e-4 * x)
     for name, law in ("blocks", MODEL.blocks), ("blocks_of_size", lambda n: MODEL.blocks_of_size(n, 2)):
         yield _feature(f"{name}.interval", lambda n, law=law: law(n).interval(0.9), 70_000, lambda n: masses)
         yield _feature(f"{name}.log_mgf", lambda n, law=law: law(n).log_mgf(0.3), 70_000, lambda n: masses)
@@ -129,12 +123,6 @@ def features() -> Iterator[Feature]:
     )
     limit = MODEL.diversity
     yield _feature("diversity.rvs", lambda count: limit().rvs(count, 1), 70_000, lambda count: 3e-7 * count)
-    yield _feature(
-        "diversity.pdf", lambda x: limit().pdf(_central(limit(), x)), 3000, lambda x: 0.01 + 1e-6 * x
-    )
-    yield _feature(
-        "diversity.cdf", lambda x: limit().cdf(_central(limit(), x)), 3000, lambda x: 0.02 + 3e-6 * x
-    )
-    yield _feature(
-        "diversity.ppf", lambda q: limit().ppf(np.linspace(0, 1, q)), 300, lambda q: 0.05 + 3e-5 * q
-    )
+    yield _feature("diversity.pdf", lambda x: limit().pdf(_central(limit(), x)), 3000, lambda x: 0.01 + 1e-6 * x)
+    yield _feature("diversity.cdf", lambda x: limit().cdf(_central(limit(), x)), 3000, lambda x: 0.02 + 3e-6 * x)
+    yield _feature("diversity.ppf", lambda q: limit().ppf(np.linspace(0, 1, q)), 300, lambda q: 0.05 + 3e-5 * q)

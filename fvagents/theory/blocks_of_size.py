@@ -145,9 +145,7 @@ class BlocksOfSize(MassLaw):
             s = contour.saddle(f, s - 1)
             second = (-1) ** left * float(context.exp(log_integrand(s, -1) - height)) * contour.descend(f, s)
             integral = integral + second if second > -0.99999 * integral else math.nan
-        opened = (
-            precise_stepped(context, new, alpha, r - 1) if r else context.one / (left if derived else power)
-        )
+        opened = precise_stepped(context, new, alpha, r - 1) if r else context.one / (left if derived else power)
         mass = scale * size_weight**r * opened / context.factorial(r)
         return float(context.log(mass) + height) + checked_log(integral)
 

@@ -25,9 +25,7 @@ NEW_BLOCKS, OF_SIZE, MIRRORED, DERIVED, LIMIT = range(5)
 _X, _W = legendre.leggauss(16)
 _NODES, _WEIGHTS = (_X + 1) / 2, _W / 2
 # Row i integrates the polynomial through values at the nodes from 0 to node i.
-_RUNNING = (
-    legendre.legvander(_X, 16) @ legendre.legint(np.linalg.inv(legendre.legvander(_X, 15)), lbnd=-1) / 2
-)
+_RUNNING = legendre.legvander(_X, 16) @ legendre.legint(np.linalg.inv(legendre.legvander(_X, 15)), lbnd=-1) / 2
 
 
 class Integrand(NamedTuple):

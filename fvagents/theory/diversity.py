@@ -86,9 +86,7 @@ class Diversity(Law):
         state = self._state
         context = precise(state.alpha, 1 - state.alpha, state.new, state.old, power=len(orders) + 1)
         new, alpha, scale = context.mpf(state.new), context.mpf(state.alpha), context.mpf(self._scale)
-        return [
-            scale**p * context.rf(new / alpha, p) / context.rf(new + state.old, p * alpha) for p in orders
-        ]
+        return [scale**p * context.rf(new / alpha, p) / context.rf(new + state.old, p * alpha) for p in orders]
 
     def _moment(self, order: int, centre: float) -> float:
         powers = self._powers(list(range(order + 1)))
@@ -130,9 +128,7 @@ class Diversity(Law):
         cells = np.rint(place).astype(np.int64)
         with np.errstate(divide="ignore"):
             part = np.log(0.5 + (cells - place if upper else place - cells))
-        tails = np.logaddexp(
-            self._cells.log_tails(cells - (not upper), upper), self._cells.values(cells) + part
-        )
+        tails = np.logaddexp(self._cells.log_tails(cells - (not upper), upper), self._cells.values(cells) + part)
         if upper:
             return np.where(z < _HIGHEST - 1, tails, -np.inf)
         # Below the cells, the density of z is a multiple of exp(az).
@@ -184,15 +180,12 @@ class Diversity(Law):
                 u = u[(u > 0) & (u < np.pi)]
                 allowance = spread * u**2 / 2
             proposed = _log_zolotarev(alpha, u)
-            log_b = np.r_[
-                log_b, proposed[-rng.standard_exponential(u.size) < new / alpha * proposed + allowance]
-            ]
+            log_b = np.r_[log_b, proposed[-rng.standard_exponential(u.size) < new / alpha * proposed + allowance]]
         log_s = log_b[:count] - alpha * math.log(alpha)
         log_s += (1 - alpha) * np.log(rng.gamma(1 + spread / alpha, size=count) / (1 - alpha))
         # Gamma variables of tiny shape underflow, while their logarithms do not.
         good, bad = (
-            np.log(rng.gamma(shape + 1, size=count)) - rng.standard_exponential(count) / shape
-            for shape in (new, old)
+            np.log(rng.gamma(shape + 1, size=count)) - rng.standard_exponential(count) / shape for shape in (new, old)
         )
         return self._scale * np.exp(log_s - alpha * np.logaddexp(0, bad - good))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fvagents.checks import fits_in_memory, whole
+from fvagents.checks import fits_in_memory
 from fvagents.errors import InputError
 from fvagents.theory import large_deviations, partitions
 from fvagents.theory.blocks_of_size import BlocksOfSize
@@ -22,6 +22,7 @@ from fvagents.theory.urn_state import (
     UrnState,
     check_blocks,
     check_parameters,
+    item_count,
     sample_sizes,
     sample_spectrum,
 )
@@ -73,7 +74,7 @@ class EwensPitman:
 
     def blocks(self, n: Any) -> Any:
         """The law of K_n."""
-        return laws(lambda alpha, theta, n: _new_blocks(alpha, theta, _size("n", n), 0, 0), *self._both, n)
+        return laws(lambda alpha, theta, n: _new_blocks(alpha, theta, item_count("n", n), 0, 0), *self._both, n)
 
     def new_blocks(self, m: Any, n: Any = 0, k: Any = 0) -> Any:
         """The law of the number of blocks that m more draws open, after n items in k blocks."""
@@ -88,10 +89,10 @@ class EwensPitman:
         sample = Spectrum.of(given)
         sizes = numbers("j", j)
         for size in sizes[~((sizes >= 1) & (sizes <= MOST_ITEMS) & (sizes == np.floor(sizes)))][:1]:
-            _size("j", float(size), least=1)
+            item_count("j", float(size), least=1)
 
         def expected(alpha: float, theta: float, n: Any, j: Any = sizes) -> Any:
-            return expected_counts(alpha, theta, sample, _size("n", n), np.asarray(j))[()]
+            return expected_counts(alpha, theta, sample, item_count("n", n), np.asarray(j))[()]
 
         if is_single(*self._both, n):
             return elementwise(expected, *self._both, n)
@@ -138,26 +139,24 @@ class EwensPitman:
 
     def sample(self, n: int, rng: Any = None) -> np.ndarray:
         """The block sizes of a random partition of n items, in order of appearance, in about K_n steps."""
-        return sample_sizes(*self._single(), _size("n", n), generator(rng))
+        return sample_sizes(*self._single(), item_count("n", n), generator(rng))
 
     def sample_spectrum(self, n: int, rng: Any = None) -> dict[int, int]:
         """The number of blocks of each size in a random partition; about n^(2/3) steps at most, if α ≥ 0."""
-        return sample_spectrum(*self._single(), _size("n", n), generator(rng))
+        return sample_spectrum(*self._single(), item_count("n", n), generator(rng))
 
     def sample_labels(self, n: int, rng: Any = None) -> np.ndarray:
         """The block of each of n items as the urn draws them, with blocks numbered from 0 as they open."""
-        first, n = UrnState(*self._single()), _size("n", n)
+        first, n = UrnState(*self._single()), item_count("n", n)
         fits_in_memory(f"the labels of {n:,} items", 16 * n, "sample(n) gives the block sizes alone")
         return partitions.urn_labels(n, first.alpha, first.theta, first.room + 1, generator(rng))
 
     def sample_discoveries(self, m: int, rng: Any = None, *, n: int = 0, k: int = 0) -> np.ndarray:
         """Which of m more draws, counted from 1, open a block after n items in k blocks; a step for each."""
-        state, m = UrnState.given(*self._single(), n, k), _size("m", m)
+        state, m = UrnState.given(*self._single(), n, k), item_count("m", m)
         check_blocks(state, m, 24, "new_blocks(m).rvs() gives their number alone")
         certain = int(n == 0 and m > 0)
-        later = partitions.opening_draws(
-            m - certain, state.alpha, state.new, state.old, state.room, generator(rng)
-        )
+        later = partitions.opening_draws(m - certain, state.alpha, state.new, state.old, state.room, generator(rng))
         return np.r_[np.ones(certain, np.int64), later + certain]
 
     @property
@@ -171,7 +170,7 @@ class EwensPitman:
 
     def _unseen_and_seen(self, n: Any, k: Any) -> tuple[Any, Any]:
         def state(alpha: float, theta: float, n: Any, k: Any) -> UrnState:
-            found = UrnState.given(alpha, theta, _size("n", n, least=1), k)
+            found = UrnState.given(alpha, theta, item_count("n", n, least=1), k)
             if not found.room:
                 raise InputError(f"all {k} species have been seen, so the coverage is exactly 1")
             return found
@@ -183,40 +182,33 @@ class EwensPitman:
 
     def _large_deviation(self, function: Any, point: np.ndarray, j: Any) -> Any:
         def at(alpha: float, _: float, point: float, j: Any) -> float:
-            return function(alpha, point, None if j is None else _size("j", j, least=1))
+            return function(alpha, point, None if j is None else item_count("j", j, least=1))
 
         return elementwise(at, *self._both, point, j)
 
 
-def _size(name: str, value: Any, least: int = 0) -> int:
-    size = whole(name, value, least=least)
-    if size > MOST_ITEMS:
-        raise InputError(f"{name} must be at most {MOST_ITEMS:g}; got {value!r:.50}")
-    return size
-
-
 def _new_blocks(alpha: float, theta: float, m: Any, n: Any, k: Any) -> NewBlocks:
-    state, m = UrnState.given(alpha, theta, n, k), _size("m", m)
+    state, m = UrnState.given(alpha, theta, n, k), item_count("m", m)
     certain = int(n == 0 and m > 0)
     return NewBlocks(state, m - certain, certain)
 
 
 def _blocks_of_size(alpha: float, theta: float, n: Any, j: Any) -> BlocksOfSize:
-    return BlocksOfSize(UrnState(alpha, theta), _size("n", n), _size("j", j, least=1))
+    return BlocksOfSize(UrnState(alpha, theta), item_count("n", n), item_count("j", j, least=1))
 
 
 def _discovery(alpha: float, theta: float, m: Any, n: Any, k: Any) -> float:
-    state, m = UrnState.given(alpha, theta, n, k), _size("m", m)
+    state, m = UrnState.given(alpha, theta, n, k), item_count("m", m)
     return state.discovery(m - int(n == 0)) if n or m else 1.0
 
 
 def _poisson_mean(alpha: float, theta: float, n: Any, k: Any, j: Any) -> float:
-    return UrnState.given(alpha, theta, n, k).new / _size("j", j, least=1)
+    return UrnState.given(alpha, theta, n, k).new / item_count("j", j, least=1)
 
 
 def _diversity(alpha: float, theta: float, n: Any, k: Any, j: Any = None) -> Diversity:
     if alpha <= 0:
         limit = "K_n/log n tends to theta" if alpha == 0 else "K_n tends to the number of species"
         raise InputError(f"this limit needs alpha above 0; at alpha = {alpha:g}, {limit}")
-    scale = 1.0 if j is None else alpha * math.exp(log_size_weight(alpha, float(_size("j", j, least=1))))
+    scale = 1.0 if j is None else alpha * math.exp(log_size_weight(alpha, float(item_count("j", j, least=1))))
     return Diversity(UrnState.given(alpha, theta, n, k), scale)

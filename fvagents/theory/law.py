@@ -94,10 +94,12 @@ class Law(ABC):
         mean, var = self.mean(), self.var()
         found = {"m": mean, "v": var, "s": math.nan, "k": math.nan}
         if set(moments) & set("sk") and var > 0:
-            # The first moment about the rounded mean is not quite zero.
-            first, third, fourth = (self._moment(order, mean) for order in (1, 3, 4))
-            found["s"] = (third - 3 * first * var) / var**1.5
-            found["k"] = (fourth - 4 * first * third) / var**2 - 3
+            # The moments are about the rounded mean, which misses the true one by `off` deviations.
+            off, third, fourth = (self._moment(r, mean) / var / self.std() ** (r - 2) for r in (1, 3, 4))
+            if abs(off) > 10 or math.isinf(fourth):
+                raise InputError("this law is too large for its skewness and kurtosis; ask for 'mv' alone")
+            found["s"] = third - 3 * off - off**3
+            found["k"] = fourth - 4 * off * found["s"] - 6 * off**2 - off**4 - 3
         wanted = tuple(value for letter, value in found.items() if letter in moments)
         return wanted if len(wanted) > 1 else wanted[0]
 
@@ -193,9 +195,7 @@ class DiscreteLaw(Law):
         """E func(X), leaving out tails of chance 1e-30. `func` takes an array."""
         low, high = int(self.ppf(1e-30)), int(self.isf(1e-30))
         if high - low > MOST_TERMS:
-            raise InputError(
-                f"the law spreads over more than {MOST_TERMS:,} values; average over rvs instead"
-            )
+            raise InputError(f"the law spreads over more than {MOST_TERMS:,} values; average over rvs instead")
         k = np.arange(low, high + 1)
         chances = self.pmf(k)
         return float(np.sum(chances[chances > 0] * func(k[chances > 0].astype(float))))

@@ -105,9 +105,7 @@ class Masses:
         if self._table is not None:
             return np.arange(self._whole[0], self._whole[1] + 1), np.ones(self._table.size, int), self._table
         pieces = self._pieces(*self._whole, None)
-        edges = [
-            low + np.unique(np.linspace(0, high + 1 - low, 257).astype(np.int64)) for low, high in pieces
-        ]
+        edges = [low + np.unique(np.linspace(0, high + 1 - low, 257).astype(np.int64)) for low, high in pieces]
         starts, ends = np.concatenate([e[:-1] for e in edges]), np.concatenate([e[1:] for e in edges])
         # Within a 256th of a piece, the log mass bulges above its ends by far less than the margin.
         return starts, ends - starts, np.maximum(self.values(starts), self.values(ends - 1)) + 0.02
@@ -208,9 +206,7 @@ class Masses:
             return self._exact((low + offsets).tolist())
         return chebyshev.chebval(2 * offsets / (high - low) - 1, fit)
 
-    def _integrals(
-        self, piece: Piece, first: np.ndarray, last: np.ndarray, weight: LogWeight | None
-    ) -> np.ndarray:
+    def _integrals(self, piece: Piece, first: np.ndarray, last: np.ndarray, weight: LogWeight | None) -> np.ndarray:
         """Log sums within a long piece, by the midpoint formula of Euler and Maclaurin."""
         sums = np.empty(first.size)
         for start in range(0, first.size, 512):

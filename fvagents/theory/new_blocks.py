@@ -61,9 +61,7 @@ class NewBlocks(MassLaw):
         """Estimate P(X ≥ k) by sampling under the larger θ for which k is the mean; α must be at least 0."""
         state, m = self._state, self._m
         if state.alpha < 0:
-            raise InputError(
-                "importance sampling needs alpha of at least 0; logsf(k - 1) gives the exact tail"
-            )
+            raise InputError("importance sampling needs alpha of at least 0; logsf(k - 1) gives the exact tail")
         draws, rng = whole("draws", draws, least=2, most=10**8), generator(rng)
         if np.ndim(k):
             found = np.array([self.importance_tail(one, draws, rng) for one in np.ravel(k)])

@@ -66,9 +66,7 @@ def _wait(weight: float, old: float, rng: np.random.Generator) -> float:
 
 
 @jit
-def opening_draws(
-    m: int, alpha: float, weight: float, old: float, room: int, rng: np.random.Generator
-) -> np.ndarray:
+def opening_draws(m: int, alpha: float, weight: float, old: float, room: int, rng: np.random.Generator) -> np.ndarray:
     """Which of m more draws, counted from 1, open a block. The present blocks weigh `old` in all."""
     draws = []
     drawn = 0.0

@@ -33,6 +33,14 @@ def check_parameters(alpha: Any, theta: Any) -> tuple[float, float]:
     return alpha, theta
 
 
+def item_count(name: str, value: Any, least: int = 0) -> int:
+    """A whole number of items, small enough for its powers to be floats."""
+    size = whole(name, value, least=least)
+    if size > MOST_ITEMS:
+        raise InputError(f"{name} must be at most {MOST_ITEMS:g}; got {value!r:.50}")
+    return size
+
+
 class UrnState(NamedTuple):
     """The urn after n ≥ 1 items in k blocks."""
 
@@ -44,7 +52,7 @@ class UrnState(NamedTuple):
     @classmethod
     def given(cls, alpha: float, theta: float, n: Any, k: Any) -> "UrnState":
         """The state after a user's sample. No sample gives that after the first item, which is certain."""
-        n = whole("n", n)
+        n = item_count("n", n)
         k = whole("k, the number of blocks among n items,", k, least=min(n, 1), most=n)
         state = cls(alpha, theta, max(n, 1), max(k, 1))
         if state.room < 0:

@@ -26,9 +26,7 @@ def enumerate_urn(alpha, theta, draws, start=(1,)):
         return {start: Fraction(1)}
     chances = defaultdict(Fraction)
     for sizes, chance in enumerate_urn(alpha, theta, draws - 1, start).items():
-        weights = [size - Fraction(alpha) for size in sizes] + [
-            Fraction(theta) + len(sizes) * Fraction(alpha)
-        ]
+        weights = [size - Fraction(alpha) for size in sizes] + [Fraction(theta) + len(sizes) * Fraction(alpha)]
         for block, weight in enumerate(weights):
             grown = [size + (i == block) for i, size in enumerate((*sizes, 0))]
             if weight:
@@ -75,9 +73,7 @@ def assert_drawn_from(draws, exact):
     if len(exact) > 1:
         rare = expected < 10
         rare[np.where(rare, np.inf, expected).argmin()] = rare.any()
-        cells = [
-            np.r_[values[~rare], [values[rare].sum()] * int(rare.any())] for values in (observed, expected)
-        ]
+        cells = [np.r_[values[~rare], [values[rare].sum()] * int(rare.any())] for values in (observed, expected)]
         assert stats.chisquare(*cells).pvalue > 1e-4
 
 
@@ -113,9 +109,7 @@ def test_laws_by_enumeration(alpha, theta, n):
 def test_predictions_by_enumeration(alpha, theta, m):
     model, chances = EwensPitman(alpha, theta), enumerate_urn(alpha, theta, m, SAMPLE)
     assert_law(model.new_blocks(m, n=5, k=3), law_of(lambda sizes: len(sizes) - 3, chances))
-    expected = [
-        float(sum(chance * sizes.count(j) for sizes, chance in chances.items())) for j in range(1, 13)
-    ]
+    expected = [float(sum(chance * sizes.count(j) for sizes, chance in chances.items())) for j in range(1, 13)]
     assert model.expected_spectrum(m, range(1, 13), given=SAMPLE) == pytest.approx(expected, rel=1e-12, abs=0)
     new = sum(chance * (theta + len(sizes) * alpha) / (theta + 5 + m) for sizes, chance in chances.items())
     assert model.discovery(m, n=5, k=3) == pytest.approx(new, rel=1e-12)
@@ -128,9 +122,7 @@ def test_nothing_drawn_and_the_impossible():
     assert (model.discovery(), model.logpmf([]), model.expected_spectrum(0, 1)) == (1, 0, 0)
     assert model.sample(0).size == model.sample_labels(0).size == model.sample_discoveries(0).size == 0
     assert model.sample_spectrum(0) == {}
-    assert (
-        model.logpmf([2, 0, 1]) == model.logpmf(Counter("aab").values()) == model.logpmf({2: 1, 1: 1, 5: 0})
-    )
+    assert model.logpmf([2, 0, 1]) == model.logpmf(Counter("aab").values()) == model.logpmf({2: 1, 1: 1, 5: 0})
     assert EwensPitman(-1, 2).logpmf([1, 1, 1]) == -math.inf
     law = model.blocks(9)
     np.testing.assert_equal(law.pmf([2.5, np.nan, np.inf]), [0, np.nan, 0])
@@ -166,9 +158,7 @@ def test_samplers_of_partitions(alpha, theta):
     error = np.bincount(openings, minlength=8)[1:] / 3000 - chance
     assert (np.abs(error) <= 4 * np.sqrt(chance * (1 - chance) / 3000)).all()
     assert_drawn_from(model.blocks(7).rvs(20_000, rng).tolist(), law_of(len, chances))
-    assert_drawn_from(
-        model.blocks_of_size(7, 1).rvs(20_000, rng).tolist(), law_of(lambda s: s.count(1), chances)
-    )
+    assert_drawn_from(model.blocks_of_size(7, 1).rvs(20_000, rng).tolist(), law_of(lambda s: s.count(1), chances))
 
 
 @pytest.mark.parametrize(("alpha", "theta", "cut"), [(0.5, 1, 1), (0.75, -0.625, 2), (0, 2, 2), (0.25, 9, 1)])
@@ -178,9 +168,7 @@ def test_sampler_of_all_counts(alpha, theta, cut):
     assert_drawn_from((tuple(sorted(sizes)) for sizes in draws), enumerate_urn(alpha, theta, 7))
 
 
-@pytest.mark.parametrize(
-    ("alpha", "theta", "n"), [(0.8, -0.3, 10**6), (0.5, 1e6, 10**6), (0, 1e5, 3 * 10**5)]
-)
+@pytest.mark.parametrize(("alpha", "theta", "n"), [(0.8, -0.3, 10**6), (0.5, 1e6, 10**6), (0, 1e5, 3 * 10**5)])
 def test_counts_of_large_partitions(alpha, theta, n):
     model, rng = EwensPitman(alpha, theta), np.random.default_rng(3)
     assert plan_spectrum(model.alpha, model.theta, n)[1] > 0
@@ -229,9 +217,7 @@ def test_draws_of_the_diversity(alpha, theta, n, k):
     assert law.logpdf(draws)[:20] == pytest.approx(law.logpdf(draws[:20]), abs=1e-8)
 
 
-@pytest.mark.parametrize(
-    ("alpha", "theta", "k"), [(0.5, 1, 250), (0, 2, 60), (0.75, -0.5, 400), (0.5, 1, 500)]
-)
+@pytest.mark.parametrize(("alpha", "theta", "k"), [(0.5, 1, 250), (0, 2, 60), (0.75, -0.5, 400), (0.5, 1, 500)])
 def test_importance_sampling(alpha, theta, k):
     model = EwensPitman(alpha, theta)
     for law, least in (model.blocks(500), k), (model.new_blocks(500, n=20, k=7), k), (model.blocks(500), 9):
@@ -297,6 +283,7 @@ HALF = EwensPitman(0.5, 1)
         (lambda: HALF.blocks(5).rvs(rng=-1), "rng must be a seed"),
         (lambda: HALF.blocks(5).rvs(10**14), "GB"),
         (lambda: HALF.blocks(10**16).cdf(5), "the moments still work"),
+        (lambda: EwensPitman(0.9, 1e100).blocks(1e100).stats("s"), "too large for its skewness"),
         (lambda: HALF.sample(10**14), "at most 1e\\+13 items"),
         (lambda: HALF.sample_labels(10**13), "GB"),
         (lambda: EwensPitman(0.95, 1).sample(10**12), "sample_spectrum"),

@@ -1,4 +1,4 @@
-"""Values computed apart from the package, with mpmath, each confirmed by a second formula where there is one."""
+"""Values computed apart from the package with mpmath, and published figures."""
 
 import pytest
 
