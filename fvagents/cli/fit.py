@@ -28,9 +28,7 @@ def fit(
             help="Counts as text, CSV, TSV, gzip or xlsx; a run folder; or the example 'tomato'.",
         ),
     ],
-    predict: Annotated[
-        float | None, Option(metavar="M", help="Predict what M more draws will bring.")
-    ] = None,
+    predict: Annotated[float | None, Option(metavar="M", help="Predict what M more draws will bring.")] = None,
     target_types: Annotated[
         float | None, Option(metavar="N", help="Give the draws needed to find N new types.")
     ] = None,
@@ -38,9 +36,7 @@ def fit(
         float | None, Option(metavar="C", help="Give the draws needed for coverage C, below 1.")
     ] = None,
     level: Annotated[float, Option(help="The level of every interval.")] = 0.95,
-    neutrality: Annotated[
-        bool, Option("--neutrality", help="Add the Slatkin and Ewens-Watterson tests.")
-    ] = False,
+    neutrality: Annotated[bool, Option("--neutrality", help="Add the Slatkin and Ewens-Watterson tests.")] = False,
     draws: Annotated[
         float | None, Option(metavar="N", help="Monte Carlo draws for those tests, if they cannot be exact.")
     ] = None,
@@ -50,16 +46,12 @@ def fit(
     ] = None,
     column: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME", help="A column, by heading or number from 1, or a table's site. May be repeated."
-        ),
+        Option(metavar="NAME", help="A column, by heading or number from 1, or a table's site. May be repeated."),
     ] = None,
     types: Annotated[
         str | None, Option(metavar="rows|columns", help="Which way round a table lists its types.")
     ] = None,
-    header: Annotated[
-        int | None, Option(metavar="ROW", help="The header's row, or 0 if there is none.")
-    ] = None,
+    header: Annotated[int | None, Option(metavar="ROW", help="The header's row, or 0 if there is none.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of the report.")] = False,
 ) -> None:
@@ -80,9 +72,7 @@ def fit(
     tests = inference.neutrality_tests(counts, draws=draws, rng=seed) if neutrality else None
     if as_json:
         summary = _summary(fitted, predictions) | ({"predict": int(predict)} if predict is not None else {})
-        print(
-            json.dumps(summary | ({"neutrality": asdict(tests)} if tests else {}), indent=2, allow_nan=False)
-        )
+        print(json.dumps(summary | ({"neutrality": asdict(tests)} if tests else {}), indent=2, allow_nan=False))
         return
     table = report.of_predictions({name: (full, known) for name, full, known in predictions.values()}, level)
     text = "\n\n".join(str(part) for part in (fitted, report.as_text(table), tests) if part)
@@ -136,8 +126,7 @@ def _predict(fitted: "Fit", m: float | None, types: float | None, coverage: floa
             )
         )
     return {
-        key: (name, method(**given), method(**given, parameter_uncertainty=False))
-        for key, name, method, given in asked
+        key: (name, method(**given), method(**given, parameter_uncertainty=False)) for key, name, method, given in asked
     }
 
 

@@ -39,6 +39,8 @@ _OTHER_FORMATS = {
     ".vcf",
     ".toml",
 }
+_NO_SEPARATOR = "\x1f"
+_REMARKS = re.compile(r"read ?me|notes?|info|about|legend|metadata|key", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+−]?(\d+|\d{1,3}([ ',.]\d{3})+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?%?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*")
 
@@ -84,7 +86,7 @@ def read_cells(path: Path, sheet: str | None, split_at_spaces: bool) -> Cells:
         return _gather(_split(lines, separator), f"separated by {_SEPARATORS[separator]}", separator)
     if split_at_spaces and (rows := _split_at_spaces(lines, sample)):
         return _gather(rows, "separated by spaces")
-    return _gather(([line] for line in lines), "", "\n")
+    return _gather(_split(lines, _NO_SEPARATOR) if suffix == ".csv" else ([line.rstrip()] for line in lines), "")
 
 
 def _check_size(size: int) -> None:
@@ -155,6 +157,7 @@ def _read_workbook(path: Path, sheet: str | None) -> Cells:
             for page in pages.values():
                 page.reset_dimensions()  # Some programs record a wrong extent, which would cut rows off.
             filled = [name for name, page in pages.items() if any(map(any, page.values))] or list(pages)[:1]
+            filled = [name for name in filled if not _REMARKS.fullmatch(name)] or filled
             if sheet is None and len(filled) != 1:
                 raise InputError(f"it has the sheets {', '.join(map(repr, filled))}; pick one with --sheet")
             name = filled[0] if sheet is None else choice("--sheet", sheet, list(pages))
@@ -179,23 +182,20 @@ def _gather(rows: Iterable[Sequence[str]], form: str, separator: str = "") -> Ce
         lengths.extend(map(len, batch))
         widest = max(widest, max(lengths[-256:]))
         if len(lengths) * widest > MOST_CELLS:
-            raise InputError(
-                f"it has more than the limit of {MOST_CELLS:,} cells; keep only the columns to fit"
-            )
+            raise InputError(f"it has more than the limit of {MOST_CELLS:,} cells; keep only the columns to fit")
         flat.extend([code(field) for row in batch for field in row])
     tidied: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
     recode = np.array([tidied[_tidy(field)] for field in raw], dtype=np.int32)
     widths = np.asarray(lengths)
     codes = np.zeros((len(widths), widest), dtype=np.int32)
     codes[np.arange(widest) < widths[:, None]] = recode[np.asarray(flat)]
-    if separator in _SEPARATORS:
-        swallowed = re.compile(rf"{re.escape(separator)}\d+\n|\n\d+{re.escape(separator)}")
-        for field in raw:
-            if "\n" in field and swallowed.search(field):
-                row = np.argwhere(codes == tidied[_tidy(field)])[0, 0] + 1
-                raise InputError(
-                    f"a quotation mark in row {row} runs on over the next rows; close or remove it"
-                )
+    # A line break in a field is a fault if the field holds what looks like whole rows.
+    mark = re.escape(separator)
+    swallowed = re.compile(rf"{mark}\d+\n|\n\d+{mark}" if widest > 1 else "\n")
+    for field in raw if separator or not form else ():
+        if "\n" in field and swallowed.search(field):
+            row = np.argwhere(codes == tidied[_tidy(field)])[0, 0] + 1
+            raise InputError(f"a quotation mark in row {row} runs on over the next rows; close or remove it")
     texts = list(tidied)
     is_number = np.array([_NUMBER.fullmatch(text) is not None for text in texts])
     kinds = np.where(is_number, NUMBER, TEXT).astype(np.int8)

@@ -99,7 +99,7 @@ class Fit:
     @cached_property
     def log_likelihood(self) -> float:
         """The log EPPF at the estimates."""
-        return likelihood.log_likelihood(self.spectrum, self.alpha, self.theta)
+        return float(self.model.log_eppf(self.spectrum.to_dict()))
 
     @cached_property
     def alpha_interval(self) -> tuple[float, float]:
@@ -115,7 +115,7 @@ class Fit:
     def ewens_test(self) -> EwensTest:
         """The likelihood-ratio test of α = 0."""
         theta = likelihood.best_theta(self.spectrum, 0.0)
-        statistic = max(2 * (self.log_likelihood - likelihood.log_likelihood(self.spectrum, 0.0, theta)), 0.0)
+        statistic = max(2 * (self._top - likelihood.log_likelihood(self.spectrum, 0.0, theta)), 0.0)
         return EwensTest(statistic, math.erfc(math.sqrt(statistic / 2)) / 2 if statistic else 1.0, theta)
 
     def frequency_counts(self, sizes: Any = None) -> "pd.DataFrame":
@@ -136,9 +136,7 @@ class Fit:
         """As `frequency_counts`, in at most 12 classes that hold every size: 1 to 5 singly, then ever wider."""
         sizes, multiplicities = self.spectrum.sizes, self.spectrum.multiplicities
         ends = [end for end in (1, 2, 3, 4, 5, 10, 20, 50, 100, 1000, 10_000) if end < sizes[-1]]
-        up_to = np.cumsum(self.model.expected_spectrum(self.n, np.arange(1, ends[-1] + 1)))[
-            np.array(ends) - 1
-        ]
+        up_to = np.cumsum(self.model.expected_spectrum(self.n, np.arange(1, ends[-1] + 1)))[np.array(ends) - 1]
         expected = np.maximum(np.diff([0, *up_to, self.model.blocks(self.n).mean()]), 0).tolist()
         return [
             SizeClass(below + 1, most, int(multiplicities[(sizes > below) & (sizes <= most)].sum()), mean)
@@ -162,18 +160,14 @@ class Fit:
         if m or parameter_uncertainty:
             low, high = np.quantile(futures.unseen_mass(m), self._tails).tolist()
         else:
-            low, high = betaincinv(
-                self.theta + self.k * self.alpha, self.n - self.k * self.alpha, self._tails
-            ).tolist()
+            low, high = betaincinv(self.theta + self.k * self.alpha, self.n - self.k * self.alpha, self._tails).tolist()
         chance = float(self.model.discovery(m, n=self.n, k=self.k))
         return Prediction(chance, low, high, self.level, parameter_uncertainty)
 
     def coverage(self, m: int = 0, *, parameter_uncertainty: bool = True) -> Prediction:
         """The total frequency of the types seen after m more draws: one less the chance of discovery."""
         unseen = self.discovery(m, parameter_uncertainty=parameter_uncertainty)
-        return Prediction(
-            1 - unseen.estimate, 1 - unseen.high, 1 - unseen.low, self.level, parameter_uncertainty
-        )
+        return Prediction(1 - unseen.estimate, 1 - unseen.high, 1 - unseen.low, self.level, parameter_uncertainty)
 
     def draws_needed(
         self,
@@ -198,9 +192,7 @@ class Fit:
 
         def draws_for(chance: float) -> float:
             def is_enough(m: int) -> bool:
-                reached = (
-                    futures.new_types(m) >= found if coverage is None else futures.unseen_mass(m) <= unseen
-                )
+                reached = futures.new_types(m) >= found if coverage is None else futures.unseen_mass(m) <= unseen
                 return bool(reached.mean() >= chance)
 
             return least_draws(is_enough, precision=1e-4)
@@ -217,9 +209,14 @@ class Fit:
     def _repr_html_(self) -> str:
         return report.as_html(report.of_fit(self))
 
+    @cached_property
+    def _top(self) -> float:
+        """The greatest log-likelihood, rounded as the profiles that it is compared with are."""
+        return likelihood.log_likelihood(self.spectrum, self.alpha, self.theta)
+
     @property
     def _floor(self) -> float:
-        return self.log_likelihood - float(chdtri(1, 1 - self.level)) / 2
+        return self._top - float(chdtri(1, 1 - self.level)) / 2
 
     @property
     def _tails(self) -> tuple[float, float]:
@@ -228,9 +225,7 @@ class Fit:
     @cached_property
     def _uncertain(self) -> Futures:
         at_zero = min(self.ewens_test.p_value, 0.5)
-        return Futures(
-            self.n, self.k, likelihood.parameter_grid(self.spectrum, self.alpha, self.log_likelihood, at_zero)
-        )
+        return Futures(self.n, self.k, likelihood.parameter_grid(self.spectrum, self.alpha, self._top, at_zero))
 
     def _futures(self, parameter_uncertainty: bool) -> Futures:
         if flag("parameter_uncertainty", parameter_uncertainty):

@@ -11,7 +11,7 @@ from fvagents.inference.headings import Role, is_missing, is_total, role
 from fvagents.inference.spectrum import MOST_ITEMS
 
 _MOST_TITLE_ROWS = 100
-_COMMENT = re.compile(r"#+ |##|```")
+_COMMENT = re.compile(r"#+ |##|```|sep=.?$")
 
 
 class Table:
@@ -106,6 +106,30 @@ class Table:
         names = [self.title(column).removeprefix("column ") for column in columns]
         return ", ".join(names if len(names) <= 10 else [*names[:7], "...", *names[-2:]])
 
+    def lacks(self, name: str) -> InputError:
+        """The error for a column that is not there."""
+        return InputError(f"there is no column {quoted(name)}; the columns are {self.titles(self.used)}")
+
+    def note_sum(self, counts: np.ndarray) -> None:
+        """Point out a last count that may be a total."""
+        if len(counts) > 3 and 2 * counts[-1] == counts.sum():
+            self.notes.append(
+                f"Row {self.rows[-1] + 1} equals the sum of the others and was counted as a type; "
+                "remove it if it is a total."
+            )
+
+    def by_label(self, label: int, counts: np.ndarray) -> np.ndarray:
+        """The rows' counts, added up for each label in the column."""
+        codes = self.codes[:, label]
+        if len(unnamed := np.flatnonzero((codes == 0) & (counts > 0))):
+            raise InputError(
+                f"row {self.rows[unnamed[0]] + 1} has a count but no label in {self.title(label)}; "
+                "name it, or give --shape counts to take each row as a type"
+            )
+        if self.repeats(label):
+            self.notes.append("Rows with the same label were added up.")
+        return np.bincount(codes, weights=counts)
+
     def note_unread(self, read: Sequence[int | None]) -> None:
         """Say which columns took no part."""
         if unread := sorted(set(self.used).difference(read)):
@@ -114,9 +138,7 @@ class Table:
     def find(self, wanted: str) -> int | None:
         """The column with this heading, or else with this number, from 1."""
         for fold in (str, str.casefold):
-            found = [
-                c for c, name in enumerate(self.names) if name and fold(name) == fold(wanted.lstrip("# "))
-            ]
+            found = [c for c, name in enumerate(self.names) if name and fold(name) == fold(wanted.lstrip("# "))]
             if len(found) > 1:
                 raise InputError(f"{len(found)} columns are called {wanted!r}; give --column a number")
             if found:
@@ -142,12 +164,12 @@ class Table:
         is_count = (values >= 0) & (values <= MOST_ITEMS) & (np.floor(values) == values)
         is_count[0] = blank_is_zero
         if not is_count[codes].all():
-            row, column = np.unravel_index(is_count[codes].argmin(), codes.shape)
-            cause = self._fault(codes[row, column], row)
+            row, column = divmod(int(is_count[codes].argmin()), len(columns))
+            cause = self._fault(int(codes[row, column]), row)
             raise InputError(f"row {self.rows[row] + 1}, {self.title(columns[column])}: {cause}")
         return np.where(is_count, values, 0).astype(np.int64)[codes]
 
-    def _fault(self, code: int, index: np.intp) -> str:
+    def _fault(self, code: int, index: int) -> str:
         text, value = quoted(self.cells.texts[code]), self.cells.values[code]
         if self.cells.kinds[code] == BLANK:
             return "the count is blank; write 0, or remove the row"
@@ -170,17 +192,14 @@ def _find_header(cells: Cells, rows: np.ndarray, wanted: Sequence[str]) -> tuple
     used, numeric = np.flatnonzero(lower.any(axis=0)), np.flatnonzero(_mostly_numbers(cells, lower))
     top = rows[:_MOST_TITLE_ROWS].tolist()
     texts = {row: _texts(cells, row) for row in top}
-    filled = {row: np.count_nonzero(cells.codes[row]) for row in top}
+    filled = {row: int(np.count_nonzero(cells.codes[row])) for row in top}
 
     def is_familiar(row: int) -> bool:
-        return any(
-            text in wanted or role(text) not in (Role.UNKNOWN, Role.TOTAL) for text in texts[row] if text
-        )
+        return any(text in wanted or role(text) not in (Role.UNKNOWN, Role.TOTAL) for text in texts[row] if text)
 
     def is_data(row: int) -> bool:
         return not _COMMENT.match(texts[row][0]) and any(
-            cells.kinds[cells.codes[row, column]] == NUMBER or is_missing(texts[row][column])
-            for column in numeric
+            cells.kinds[cells.codes[row, column]] == NUMBER or is_missing(texts[row][column]) for column in numeric
         )
 
     def is_wide(row: int) -> bool:
@@ -194,9 +213,7 @@ def _find_header(cells: Cells, rows: np.ndarray, wanted: Sequence[str]) -> tuple
         for row in filter(is_wide, top[:20]):
             if is_familiar(row) and (cells.codes == cells.codes[row]).all(axis=1).sum() == 1:
                 above = [other for other in top if other < row and is_wide(other)]
-                if follows_gap(row) or all(" " in texts[other][used[0]] for other in above[:3]) * (
-                    len(above) < 3
-                ):
+                if follows_gap(row) or all(" " in texts[other][used[0]] for other in above[:3]) * (len(above) < 3):
                     return row, row + 1
         return None, next(filter(is_wide, top), 0)
 
@@ -205,9 +222,7 @@ def _find_header(cells: Cells, rows: np.ndarray, wanted: Sequence[str]) -> tuple
     if not any(is_familiar(row) and filled[row] >= len(used) - 1 for row in candidates):
         # Details of an export, such as "Rows, 120", may look like data.
         for row in top[:20]:
-            is_set_apart = follows_gap(row) or all(
-                filled[other] < filled[row] for other in top if other < row
-            )
+            is_set_apart = follows_gap(row) or all(filled[other] < filled[row] for other in top if other < row)
             if (
                 row > first
                 and row != rows[-1]
@@ -240,9 +255,7 @@ def _find_header(cells: Cells, rows: np.ndarray, wanted: Sequence[str]) -> tuple
         return None, first
     # Of rows as likely, the first after a gap: a faulty data row below it then gets an error, and is not lost.
     after_gap = max((row for row in candidates if row - 1 not in candidates), default=0)
-    head = max(
-        candidates, key=lambda row: (min(filled[row], len(used)), is_familiar(row), row >= after_gap, -row)
-    )
+    head = max(candidates, key=lambda row: (min(filled[row], len(used)), is_familiar(row), row >= after_gap, -row))
     return head, head + 1
 
 

@@ -20,11 +20,9 @@ _GRID_SHAPE = (80, 32)
 
 
 def log_likelihood(spectrum: Spectrum, alpha: float, theta: float) -> float:
-    """The log EPPF: the chance of one partition of labelled items with these counts."""
-    return (
-        _openings(spectrum.n, spectrum.k, alpha, theta)
-        + _joins(spectrum.sizes, spectrum.multiplicities, alpha)[0]
-    )
+    """The log EPPF in double precision: quick enough for a search, and good to about 1e-15 n."""
+    joins = _joins(spectrum.sizes, spectrum.multiplicities, alpha, False)
+    return _openings(spectrum.n, spectrum.k, alpha, theta) + joins
 
 
 @jit
@@ -34,14 +32,19 @@ def _openings(n: int, k: int, alpha: float, theta: float) -> float:
 
 
 @jit
-def _joins(sizes: np.ndarray, multiplicities: np.ndarray, alpha: float) -> tuple[float, float]:
-    """The part that is free of θ, and its derivative in α."""
-    value = slope = 0.0
+def _joins(sizes: np.ndarray, multiplicities: np.ndarray, alpha: float, slope: bool) -> float:
+    """The part that is free of θ or, if `slope`, its derivative in α. Each size's term extends the last one's."""
+    total = term = 0.0
+    last = 1
     for i in range(len(sizes)):
-        if sizes[i] > 1:
-            value += multiplicities[i] * log_rising(1 - alpha, sizes[i] - 1.0)
-            slope -= multiplicities[i] * harmonic(1 - alpha, sizes[i] - 1.0)
-    return value, slope
+        start, gap = last - alpha, float(sizes[i] - last)
+        if gap == 1:
+            term += -1 / start if slope else math.log(start)
+        elif gap:
+            term += -harmonic(start, gap) if slope else log_rising(start, gap)
+        total += multiplicities[i] * term
+        last = sizes[i]
+    return total
 
 
 @jit
@@ -60,7 +63,7 @@ def _opening_slopes(n: int, k: int, alpha: float, theta: float) -> tuple[float, 
 
 
 def _root(function: Callable[[float], float], low: float, high: float) -> float:
-    return brentq(function, low, high, xtol=1e-15, maxiter=500)
+    return brentq(function, low, high, xtol=1e-12 * abs(high - low), maxiter=500)
 
 
 def _falling_root(function: Callable[[float], float], start: float, step: float) -> float:
@@ -85,9 +88,8 @@ def best_alpha(spectrum: Spectrum, theta: float | None = None) -> float:
 
     def slope(alpha: float) -> float:
         at = best_theta(spectrum, alpha) if theta is None else theta
-        return (
-            _opening_slopes(spectrum.n, spectrum.k, alpha, at)[0]
-            + _joins(spectrum.sizes, spectrum.multiplicities, alpha)[1]
+        return _opening_slopes(spectrum.n, spectrum.k, alpha, at)[0] + _joins(
+            spectrum.sizes, spectrum.multiplicities, alpha, True
         )
 
     least = 0.0 if theta is None or theta > 0 else -theta + 1e-14
@@ -153,11 +155,10 @@ def _grid_row(spectrum: Spectrum, alpha: float) -> np.ndarray:
     centre = math.log(best_theta(spectrum, alpha) + alpha)
     floor = openings(centre) - _GRID_DEPTH
     low, high = (
-        _falling_root(lambda at: openings(at) - floor if at > -30 else -1.0, centre, step)
-        for step in (-1.0, 1.0)
+        _falling_root(lambda at: openings(at) - floor if at > -30 else -1.0, centre, step) for step in (-1.0, 1.0)
     )
     step = (high - low) / _GRID_SHAPE[1]
     points = low + step * (np.arange(_GRID_SHAPE[1]) + 0.5)
-    shared = _joins(spectrum.sizes, spectrum.multiplicities, alpha)[0] + math.log(step)
+    shared = _joins(spectrum.sizes, spectrum.multiplicities, alpha, False) + math.log(step)
     log_weights = [openings(at) + shared for at in points.tolist()]
     return np.column_stack([np.full(len(points), alpha), np.exp(points) - alpha, log_weights])

@@ -62,9 +62,7 @@ class Neutrality:
         )
 
 
-def neutrality_tests(
-    counts: Any, *, method: str = "auto", draws: float | None = None, rng: Any = None
-) -> Neutrality:
+def neutrality_tests(counts: Any, *, method: str = "auto", draws: float | None = None, rng: Any = None) -> Neutrality:
     """Slatkin's exact test and the Ewens-Watterson test, for counts as `fit` takes them.
 
     `method` is "exact", "monte-carlo", or "auto": exact where that is quick. `draws` is the number of Monte Carlo
@@ -96,9 +94,7 @@ def neutrality_tests(
         NeutralityTest(even, uneven, math.sqrt(max(even * (1 - even), 1 / draws) / draws) if draws else 0.0)
         for even, uneven in (tails[:2], tails[2:])
     )
-    return Neutrality(
-        slatkin, watterson, (observed[1] + n) / n**2, float(sums[1] / sums[0] + n) / n**2, draws
-    )
+    return Neutrality(slatkin, watterson, (observed[1] + n) / n**2, float(sums[1] / sums[0] + n) / n**2, draws)
 
 
 def _has_few_partitions(n: int, k: int, limit: float) -> bool:
@@ -187,9 +183,7 @@ def _monte_carlo(
     if draws * steps > _MOST_STEPS:
         most = int(_MOST_STEPS / steps)
         remedy = (
-            f"ask for at most {most:,} draws"
-            if most >= 100
-            else "the likelihood-ratio test of `fit` has no such limit"
+            f"ask for at most {most:,} draws" if most >= 100 else "the likelihood-ratio test of `fit` has no such limit"
         )
         raise InputError(f"{draws:,} draws of {k:,} types among {n:,} items would take too long; {remedy}")
     table = _log_ways(min(k, tabled), min(n - k, tabled - 1), tabled)

@@ -35,9 +35,12 @@ def figure(value: float) -> str:
     """A number for a report: whole numbers in full, and chances with their distance from 0 and from 1 in view."""
     if value == math.inf:
         return f"over {MOST_DRAWS:.0e}"
-    if isinstance(value, int) or abs(value) >= 1000:
-        return f"{value:,}" if isinstance(value, int) else f"{value:,.{int(abs(value) < 1e5)}f}"
-    return f"{value:.{2 - math.floor(math.log10(1 - value))}f}" if 0.99 < value < 1 else f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if abs(value) >= 1000:
+        return f"{value:,.{int(abs(value) < 1e5)}f}" if value <= MOST_DRAWS else f"{value:.4g}"
+    gap = 1 - abs(value)
+    return f"{value:.{2 - math.floor(math.log10(gap))}f}" if 0 < gap < 0.01 else f"{value:.4g}"
 
 
 def span(low: float, high: float) -> str:

@@ -9,8 +9,9 @@ import numpy as np
 from fvagents.checks import choice, whole
 from fvagents.errors import InputError
 from fvagents.inference.cells import read_cells
-from fvagents.inference.headings import Role, series_role
+from fvagents.inference.headings import Role
 from fvagents.inference.layout import Table, plural_rows, quoted
+from fvagents.inference.sites import sites_and_types, types_lie_in
 from fvagents.inference.spectrum import Spectrum, as_spectrum
 
 SHAPES = ("counts", "labelled", "spectrum", "labels", "table")
@@ -72,9 +73,7 @@ def _read_run(file: Path) -> Spectrum:
     import pyarrow.parquet
 
     if not file.is_file():
-        raise InputError(
-            "this folder has no measure.parquet; name a file of counts, or the folder of a finished run"
-        )
+        raise InputError("this folder has no measure.parquet; name a file of counts, or the folder of a finished run")
     try:
         counts = pyarrow.parquet.read_table(file, columns=["count"])["count"].to_numpy()
     except pyarrow.ArrowException:
@@ -82,16 +81,14 @@ def _read_run(file: Path) -> Spectrum:
     return as_spectrum(counts, "the final population of a run.")
 
 
-def _read(
-    table: Table, shape: str | None, wanted: list[str], types: str | None, header_given: bool
-) -> Reading:
+def _read(table: Table, shape: str | None, wanted: list[str], types: str | None, header_given: bool) -> Reading:
     """Settle the shape and the columns, by the options first, then by the headings and the cells."""
     found = [table.find(name) for name in wanted]
     chosen = [column for column in found if column is not None]
     if shape == "table" or len(chosen) < len(found):
         if shape not in (None, "table"):
-            raise _no_column(table, wanted[found.index(None)])
-        return _sites_and_types(table, wanted, types)
+            raise table.lacks(wanted[found.index(None)])
+        return sites_and_types(table, wanted, types)
     if empty := [column for column in chosen if column not in table.used]:
         raise InputError(f"{table.title(empty[0])} is empty")
     columns, numbers = chosen or table.used, _count_columns(table)
@@ -110,6 +107,12 @@ def _read(
 
 def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_given: bool) -> Reading:
     roles, labels = table.roles, _label_columns(table)
+    for column in set(range(len(roles))).difference(table.used):
+        if roles[column] in (Role.COUNT, Role.MULTIPLICITY) and len(numbers) < 2 and not chosen:
+            raise InputError(f"{table.title(column)} is empty; fill it in, or name another with --column")
+    sites = [column for column in table.used if roles[column] is Role.SITE and not table.repeats(column)]
+    if sites and Role.TYPE not in roles:
+        labels = sites
     if named := [column for column in chosen if column in table.textual or roles[column] is Role.TYPE]:
         labels = [_one(table, named, "labels")]
         counted = [column for column in numbers if roles[column] in (Role.COUNT, Role.TOTAL)]
@@ -128,9 +131,7 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
                 "or the labels of single items (--shape labels)"
             )
         if len(table.used) > 1 and (roles[column] is Role.SITE or not table.repeats(column)):
-            raise InputError(
-                f"no column looks like counts; name one of {table.titles(table.used)} with --column"
-            )
+            raise InputError(f"no column looks like counts; name one of {table.titles(table.used)} with --column")
         return _labels(table, column, header_given)
     if len(numbers) == 2 and not named and (pair := _read_two_numbers(table, numbers, labels)):
         return pair
@@ -146,10 +147,13 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
             f"the columns {table.titles(numbers)} all hold numbers; name the counts with --column, "
             "or pool the columns with --shape table"
         )
-    if len(numbers) > 1 or (
-        not counted and len(table.numeric) > 2 and _types_lie_in(table, table.numeric) == "columns"
-    ):
-        return _sites_and_types(table, [table.names[c] or str(c + 1) for c in chosen if c not in named], None)
+    if len(numbers) > 1 or (not counted and len(table.numeric) > 2 and types_lie_in(table, table.numeric) == "columns"):
+        return sites_and_types(table, [table.names[c] or str(c + 1) for c in chosen if c not in named], None)
+    if roles[numbers[0]] in (Role.SIZE, Role.MULTIPLICITY) and not chosen and not labels:
+        raise InputError(
+            f"{table.title(numbers[0])} looks like half of a spectrum; add the other column, "
+            "or give --shape counts if each row is one type"
+        )
     if not labels:
         return _counts(table, numbers[0])
     label = _label_column(table, labels)
@@ -175,9 +179,7 @@ def _read_two_numbers(table: Table, numbers: list[int], labels: list[int]) -> Re
     if table.roles[size] in (Role.SIZE, Role.COUNT):
         sizes = table.cells.values[table.codes[:, size]]
         runs_up = sizes[0] <= 1 and (np.diff(sizes) > 0).all()
-        if table.roles[number] is Role.MULTIPLICITY or (
-            runs_up and table.roles[number] in (Role.COUNT, Role.TYPE)
-        ):
+        if table.roles[number] is Role.MULTIPLICITY or (runs_up and table.roles[number] in (Role.COUNT, Role.TYPE)):
             return _spectrum(table, size, number)
     if any(column in table.textual for column in labels) or (len(table.rows) == 1 and table.has_header):
         return None
@@ -260,39 +262,18 @@ def _one(table: Table, columns: list[int], what: str) -> int:
     return columns[0]
 
 
-def _no_column(table: Table, name: str) -> InputError:
-    return InputError(f"there is no column {quoted(name)}; the columns are {table.titles(table.used)}")
-
-
 def _counts(table: Table, column: int) -> Reading:
+    counts = table.counts([column])[:, 0]
+    table.note_sum(counts)
     table.note_unread([column])
-    return f"one count a line, in {table.title(column)}", _noting_sum(table, table.counts([column])[:, 0])
-
-
-def _noting_sum(table: Table, counts: np.ndarray) -> np.ndarray:
-    if len(counts) > 3 and 2 * counts[-1] == counts.sum():
-        table.notes.append(
-            f"Row {table.rows[-1] + 1} equals the sum of the others and was counted as a type; remove it if it is a total."
-        )
-    return counts
+    return f"one count a line, in {table.title(column)}", counts
 
 
 def _labelled(table: Table, label: int, count: int) -> Reading:
-    counts = _by_label(table, label, _noting_sum(table, table.counts([count])[:, 0]))
+    counts = table.counts([count])[:, 0]
+    table.note_sum(counts)
     table.note_unread([label, count])
-    return f"labels in {table.title(label)} with counts in {table.title(count)}", counts
-
-
-def _by_label(table: Table, label: int, counts: np.ndarray) -> np.ndarray:
-    codes = table.codes[:, label]
-    if len(unnamed := np.flatnonzero((codes == 0) & (counts > 0))):
-        raise InputError(
-            f"row {table.rows[unnamed[0]] + 1} has a count but no label in {table.title(label)}; "
-            "name it, or give --shape counts to take each row as a type"
-        )
-    if table.repeats(label):
-        table.notes.append("Rows with the same label were added up.")
-    return np.bincount(codes, weights=counts)
+    return f"labels in {table.title(label)} with counts in {table.title(count)}", table.by_label(label, counts)
 
 
 def _spectrum(table: Table, size: int, number: int) -> Reading:
@@ -319,95 +300,10 @@ def _labels(table: Table, column: int, header_given: bool) -> Reading:
         table.notes.append(f"Skipped {plural_rows(counts[0])} with no label.")
     if first and counts[first] == 1 and not table.has_header and not header_given:
         row = table.rows[0] + 1
-        table.notes.append(
-            f"{quoted(texts[first])} in row {row} was counted; if it is a heading, give --header {row}."
-        )
+        table.notes.append(f"{quoted(texts[first])} in row {row} was counted; if it is a heading, give --header {row}.")
     counts[0] = 0
     table.note_unread([column])
     for code in np.flatnonzero(counts).tolist():
         if len(texts[code]) < 5 and texts[code].lower() in ("na", "n/a", "nan", "null"):
             table.notes.append(f"{texts[code]!r} was counted as a label, in {plural_rows(counts[code])}.")
     return f"one item a row, with labels in {table.title(column)}", counts
-
-
-def _name_column(table: Table) -> int | None:
-    """The column that names a table's rows."""
-    named = [column for column in table.used if table.roles[column] is Role.TYPE]
-    named += [column for column in table.used if table.roles[column] is Role.SITE]
-    first = table.used[0]
-    is_index = table.roles[first] is Role.OTHER
-    return next(iter(named + table.textual), first if is_index else None)
-
-
-def _types_lie_in(table: Table, numbers: list[int]) -> str | None:
-    """Whether the headings put a table's types in its "rows" or its "columns"."""
-    names = _name_column(table)
-    down = Role.UNKNOWN if names is None else table.roles[names]
-    if down not in (Role.TYPE, Role.SITE) and names is not None:
-        down = series_role(table.labels(names)[:100])
-    if down is not Role.UNKNOWN:
-        return "rows" if down is Role.TYPE else "columns"
-    across = series_role([table.names[column] for column in numbers])
-    if across is Role.UNKNOWN:
-        return "columns" if len(table.rows) == 1 else None
-    return "columns" if across is Role.TYPE else "rows"
-
-
-def _sites_and_types(table: Table, wanted: list[str], types: str | None) -> Reading:
-    names = _name_column(table)
-    numbers = [c for c in table.numeric if c != names and table.roles[c] not in (Role.OTHER, Role.SITE)]
-    row_names = [] if names is None else table.labels(names)
-    for name in wanted:
-        if name not in row_names and table.find(name) is None:
-            raise _no_column(table, name)
-    if not numbers:
-        raise InputError(f"a table needs columns of counts, and {table.titles(table.used)} hold none")
-    types = types or _types_lie_in(table, numbers)
-    if types is None and wanted:
-        types = "columns" if all(name in row_names and name not in table.names for name in wanted) else "rows"
-    if types is None:
-        raise InputError(
-            f"this looks like a table with counts in {table.titles(numbers)}, but nothing says which way round; "
-            "give --types rows if each row is a type, --types columns if each column is, or one site with --column"
-        )
-    for name in wanted:
-        if (name not in row_names) if types == "columns" else (table.find(name) is None):
-            raise InputError(
-                f"the types are the {types} of this table, so {quoted(name)} is not a site; name a site, "
-                f"or give --types {'rows' if types == 'columns' else 'columns'}"
-            )
-    if wanted and types == "rows":
-        numbers = sorted({column for column in map(table.find, wanted) if column is not None})
-    elif wanted:
-        is_kept = np.isin(row_names, wanted)
-        table.rows, table.codes = table.rows[is_kept], table.codes[is_kept]
-    if not (wanted and types == "rows"):
-        numbers = _without_totals(table, numbers)
-        table.note_unread([names, *numbers])
-    counts = table.counts(numbers, blank_is_zero=True)
-    if blanks := counts.size - np.count_nonzero(table.codes[:, numbers]):
-        table.notes.append(f"Blank cells ({blanks:,}) were taken as 0.")
-    if types == "columns":
-        sites = ", ".join(map(quoted, wanted)) or f"all {plural_rows(len(counts))}"
-        how = f"a table with a type in each of the columns {table.titles(numbers)}, summed over {sites}"
-        return how, counts.sum(axis=0)
-    totals = _noting_sum(table, counts.sum(axis=1))
-    how = f"a table with a type in each row, summed over the columns {table.titles(numbers)}"
-    return how, totals if names is None or table.roles[names] is not Role.TYPE else _by_label(
-        table, names, totals
-    )
-
-
-def _without_totals(table: Table, numbers: list[int]) -> list[int]:
-    """The columns, less one that adds up the others."""
-    counts = table.counts(numbers, blank_is_zero=True)
-    is_sum = (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)
-    for column, adds_up in zip(numbers, is_sum, strict=True):
-        is_named = table.roles[column] in (Role.TOTAL, Role.COUNT)
-        if adds_up and (is_named or (len(numbers) > 2 and len(counts) > 9)):
-            return [other for other in numbers if other != column]
-        if table.roles[column] is Role.TOTAL and len(numbers) > 1:
-            raise InputError(
-                f"{table.title(column)} is not the sum of the other columns; remove it, or name columns with --column"
-            )
-    return numbers

@@ -92,6 +92,9 @@ SAME_COUNTS = [
     (",oak,ash,fir,elm/north,4,0,1,0/south,3,3,0,1", {"types": "columns"}),
     (",north,south/oak,4,3/ash,0,3/fir,1,0/elm,0,1", {"types": "rows"}),
     ("oak,ash,fir,elm/7,3,1,1", {}),
+    ("site,oak,ash,fir,elm,who/north,4,0,1,0,me/south,3,3,0,1,me", {}),
+    ("label,Group,numOtus,Otu1,Otu2,Otu3,Otu4/0.03,A,4,4,0,1,0/0.03,B,4,3,3,0,1", {"types": "columns"}),
+    ("sep=,/species/" + "/".join("aaaaaaabbbcd"), {}),
 ]
 
 
@@ -136,6 +139,9 @@ def test_counts_as_people_keep_them(read, text, options):
         ("species,count/oak,7", {"column": "cuont"}, "no column 'cuont'.*'species', 'count'"),
         ('"a\t3/b\t2/c"\t1/d\t1/e\t5', {}, "quotation mark in row 1"),
         ('a,3/"b,2/c,1', {}, "row 2 has a stray quotation mark"),
+        ('a/"b/c"/d', {}, "quotation mark in row 2"),
+        ("size,number of types/1,/2,/3,", {}, "'number of types' is empty"),
+        ("n_j/9/4/1", {}, "half of a spectrum"),
         ("7/3", {"shape": "list"}, "shape must be one of"),
     ],
 )
@@ -180,6 +186,7 @@ def test_workbooks(read, tmp_path):
     for row in (["Trees"], [], [None, "species", "count"], [None, "NA", 7], [None, "ash", 3.0]):
         book.active.append(row)
     other = book.create_sheet("south")
+    book.create_sheet("Read me", 0).append(["Counted in 2020"])
     book.save(path)
     assert read_counts(path).to_dict() == {3: 1, 7: 1}
     other.append(["oak", 1.125])
@@ -213,9 +220,7 @@ def count_files(draw):
     """Counts, a file that holds them, and the options that settle its shape."""
     counts = draw(st.lists(st.integers(1, 40), min_size=2, max_size=12))
     label = st.text("abzé ;,'-", min_size=1, max_size=6).map(lambda text: f"x{text}x") | st.just("NA")
-    names = draw(
-        st.lists(label, min_size=len(counts), max_size=len(counts), unique_by=lambda t: tuple(t.split()))
-    )
+    names = draw(st.lists(label, min_size=len(counts), max_size=len(counts), unique_by=lambda t: tuple(t.split())))
     north = [draw(st.integers(0, count)) for count in counts]
     south = [count - part for count, part in zip(counts, north, strict=True)]
     shape, header, rows = draw(

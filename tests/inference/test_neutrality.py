@@ -1,0 +1,76 @@
+import math
+from fractions import Fraction
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+
+from fvagents import EwensPitman, InputError
+from fvagents.inference import Spectrum, neutrality, neutrality_tests
+
+XDH = [52, 9, 8, 4, 4, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1]  # Keith et al. (1985)
+
+
+def tails(result):
+    return [p for test in (result.slatkin, result.ewens_watterson) for p in (test.p_value, test.p_uneven)]
+
+
+@pytest.mark.parametrize(
+    ("counts", "slatkin", "watterson"),
+    [
+        ([9, 2, 1, 1, 1, 1, 1], 0.989348, 0.989348),
+        ([4, 4, 3, 2, 1, 1, 1], 0.289639, 0.272995),
+        (XDH, 0.990330, 0.990998),
+    ],
+)
+def test_known_values(counts, slatkin, watterson):
+    result = neutrality_tests(counts)
+    assert [round(p, 6) for p in tails(result)[::2]] == [slatkin, watterson]
+    assert result.draws == result.slatkin.standard_error == 0 and "exact" in str(result)
+
+
+@pytest.mark.parametrize("counts", [[6, 2, 2, 1, 1], [4, 3, 2, 2, 1], [6, 6, 1], [9, 2, 2], [5, 5], [7], [1, 1, 1]])
+def test_against_every_ordered_list_of_counts(counts):
+    n, k = sum(counts), len(counts)
+    lists = [[b - a for a, b in pairwise([0, *cuts, n])] for cuts in combinations(range(1, n), k - 1)]
+    weights = np.array([Fraction(1, math.prod(one)) for one in lists])
+    weights /= weights.sum()
+    products, squares = np.prod(lists, axis=1) - math.prod(counts), np.square(lists).sum(axis=1)
+    excess = squares - np.square(counts).sum()
+    result = neutrality_tests(counts)
+    events = (products >= 0, products <= 0, excess <= 0, excess >= 0)
+    assert tails(result) == pytest.approx([float(weights[event].sum()) for event in events], rel=1e-12)
+    assert result.expected_homozygosity == pytest.approx(float(weights @ squares) / n**2)
+
+
+@pytest.mark.parametrize("table_cells", [4_000_000, 100, 4])
+@pytest.mark.parametrize("counts", [[4, 4, 3, 2, 1, 1, 1], [300, 80, 9, 1], [4, 3, 2, 2, 2, 2, *[1] * 40]])
+def test_monte_carlo_agrees_with_enumeration(counts, table_cells, monkeypatch):
+    monkeypatch.setattr(neutrality, "_TABLE_CELLS", table_cells)
+    exact, sampled = neutrality_tests(counts), neutrality_tests(counts, method="monte-carlo", rng=1)
+    for p, q in zip(tails(exact), tails(sampled), strict=True):
+        assert abs(p - q) < 4 * math.sqrt(p * (1 - p) / sampled.draws)
+    p = exact.slatkin.p_value
+    assert sampled.slatkin.standard_error == pytest.approx(math.sqrt(p * (1 - p) / sampled.draws), rel=0.05)
+    assert sampled.expected_homozygosity == pytest.approx(exact.expected_homozygosity, rel=0.005)
+
+
+def test_p_values_of_neutral_samples_are_uniform():
+    from scipy.stats import kstest
+
+    rng, model = np.random.default_rng(2), EwensPitman(0, 3)
+    p_values = np.array([tails(neutrality_tests(model.sample(3000, rng), draws=400, rng=rng)) for _ in range(300)])
+    assert kstest(p_values[:, 0], "uniform").pvalue > 0.01 and kstest(p_values[:, 2], "uniform").pvalue > 0.01
+
+
+def test_few_repeats_among_very_many_types_are_exact():
+    # Given k, the 40 repeats are all pairs but for a chance of (40·39·4/3)/k, to first order.
+    result = neutrality_tests(Spectrum({1: 10**9, 2: 40}))
+    assert 1 - result.slatkin.p_value == pytest.approx(40 * 39 * 4 / 3 / 1e9, rel=1e-3)
+
+
+def test_what_would_take_too_long_is_refused():
+    with pytest.raises(InputError, match="monte-carlo"):
+        neutrality_tests([1000] * 20, method="exact")
+    with pytest.raises(InputError, match=r"at most .* draws"):
+        neutrality_tests([1000] * 20, draws=10**10)
