@@ -45,7 +45,8 @@ class Roster:
         """Whether agents may hold something that the arrays do not."""
         return bool(self.hooks) or self.agent_class.__init__ is not Individual.__init__
 
-    def everyone(self) -> tuple[Individual, ...]:
+    def everyone(self, blank: bool = False) -> tuple[Individual, ...]:
+        """The agents. Blank ones, which a checkpoint fills in, are made without the user's `__init__`."""
         if not self.agents:
             if self._unmade is not None:
                 raise InputError("the agents are still being made; reach the others from a hook or after construction")
@@ -54,12 +55,18 @@ class Roster:
             self._unmade = iter(range(n))
             with self.engine.interrupts:
                 try:
-                    self.agents = tuple([self.agent_class(self.population) for _ in range(n)])
+                    make = self._blank if blank else self.agent_class
+                    self.agents = tuple([make(self.population) for _ in range(n)])
                 finally:
                     self._unmade = None
                     # Mesa 3.3 numbers agents in a global table, which would keep the model alive for ever.
                     getattr(mesa.Agent, "_ids", {}).pop(self.population, None)
         return self.agents
+
+    def _blank(self, population: Any) -> Individual:
+        agent = object.__new__(self.agent_class)
+        Individual.__init__(agent, population)
+        return agent
 
     def next_index(self) -> int:
         if self._unmade is None or (index := next(self._unmade, None)) is None:
