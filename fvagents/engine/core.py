@@ -63,8 +63,7 @@ class Engine:
         s.n = s.most_k = rules.n
         s.mean_wait, s.block = 1.0, random.LANES if rules.policy.in_python else schedule.BLOCK
         s.rate, s.answers = np.zeros(state.KINDS), np.array([math.nan] * weights.ANSWERS)
-        if rules.policy.alpha > 0:
-            s.chance = np.zeros(schedule.BLOCK)
+        s.chance = np.zeros(schedule.BLOCK)
         schedule.allocate(s, schedule.BLOCK)
         random.start_stream(s, seed)
 

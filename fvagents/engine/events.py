@@ -24,6 +24,7 @@ from fvagents.engine.state import (
     RECOMBINED,
     REPAIRING,
     URN_DRAW,
+    WEIGHED,
     State,
     state_at,
 )
@@ -37,6 +38,8 @@ from fvagents.policies import lookdown, urn
 # Python gets a turn, for Ctrl-C and progress bars, after this much work: a few milliseconds.
 _WORK_BETWEEN_PAUSES = 2**20
 _FITS_IN_CACHE = 2**15
+# What a run of copies needs besides the copying.
+_TREE, _LARGE, _DISCOUNT, _WEIGHTS, _INSERTION, _INHERITANCE = (1 << bit for bit in range(6))
 
 
 @kernel
@@ -59,7 +62,7 @@ def advance(address: int, until: float) -> int:
                     return PAUSED
                 schedule.draw_block(s)
             unwatched = not (s.watch_births or s.watch_deaths or s.has_log)
-            if s.kind[s.cursor] == COPY and unwatched and not s.opened and _play_copies(s, until):
+            if s.kind[s.cursor] <= WEIGHED and unwatched and not s.opened and _play_copies(s, until):
                 continue
             verdict = _decide(s, until)
             if verdict > RECOMBINED:
@@ -123,6 +126,8 @@ def _open(s: State, kind: int) -> None:
         s.threshold = -1.0
         if _inserting(s):
             s.victim, s.parent, s.inserted_level = lookdown.aim_insertion(s, s.victim, s.parent)
+    elif kind == WEIGHED:
+        s.threshold, s.partner = s.chance[s.cursor] * s.g_high, s.partners[s.cursor]
     elif kind == REPAIRING:
         weights.draw_repairing(s)
     elif kind < MUTATION:
@@ -163,48 +168,53 @@ def _carry_out(s: State) -> None:
 
 @inline
 def _play_copies(s: State, until: float) -> bool:
-    """Play plain copies for as long as they come. Returns whether there was one."""
+    """Play copies for as long as they come. Returns whether there was one."""
     start = s.cursor
     extinct = _copy_loops(s, until)
     if extinct != NOBODY:
         release(s, extinct)
-    if s.cursor == start:
-        return False
-    s.births += s.cursor - start
-    s.t = s.last_event
-    return True
+    if s.cursor > start:
+        s.t = s.last_event
+    return s.cursor > start
 
 
 @piece
 def _copy_loops(s: State, until: float) -> int:
-    """One loop, compiled once for each common case so that it tests nothing that it need not."""
+    """One loop, compiled once for each common case so that it tests only what it must."""
     unaliased(s)
-    large = s.n > _FITS_IN_CACHE
-    if s.alpha > 0 or s.inheriting or _inserting(s):
-        if s.has_tree or s.inheriting or s.alpha == 0:
-            return _copy_loop(s, until, s.has_tree, s.inheriting, s.alpha > 0, _inserting(s), large)
-        return _copy_loop(s, until, 0, 0, True, False, large)
-    if s.has_tree:
-        if large:
-            return _copy_loop(s, until, 1, 0, False, False, True)
-        return _copy_loop(s, until, 1, 0, False, False, False)
-    if large:
-        return _copy_loop(s, until, 0, 0, False, False, True)
-    return _copy_loop(s, until, 0, 0, False, False, False)
+    needs = (
+        _TREE * s.has_tree
+        | _LARGE * (s.n > _FITS_IN_CACHE)
+        | _DISCOUNT * (s.alpha > 0)
+        | _WEIGHTS * (s.kind[s.cursor] == WEIGHED)
+        | _INSERTION * _inserting(s)
+        | _INHERITANCE * s.inheriting
+    )
+    if needs == 0:
+        return _copy_loop(s, until, 0)
+    if needs == _TREE:
+        return _copy_loop(s, until, _TREE)
+    if needs == _LARGE:
+        return _copy_loop(s, until, _LARGE)
+    if needs == _LARGE | _TREE:
+        return _copy_loop(s, until, _LARGE | _TREE)
+    if needs == _DISCOUNT:
+        return _copy_loop(s, until, _DISCOUNT)
+    if needs == _WEIGHTS:
+        return _copy_loop(s, until, _WEIGHTS)
+    return _copy_loop(s, until, needs)
 
 
 @inline
-def _copy_loop(
-    s: State, until: float, has_tree: int, inheriting: int, discounted: bool, inserting: bool, large: bool
-) -> int:
+def _copy_loop(s: State, until: float, needs: int) -> int:
     """Stops before any other kind of event, and after one that makes an allele extinct, which it returns."""
-    j, t, extinct = s.cursor, s.last_event, NOBODY
-    end = min(s.size, j + s.node_room - s.nodes) if has_tree else s.size
-    while j < end and s.kind[j] == COPY and extinct == NOBODY:
+    j, t, extinct, rejected = s.cursor, s.last_event, NOBODY, 0
+    end = min(s.size, j + s.node_room - s.nodes) if needs & _TREE else s.size
+    while j < end and s.kind[j] == (WEIGHED if needs & _WEIGHTS else COPY) and extinct == NOBODY:
         victim, parent, wait = s.victims[j], s.parents[j], s.wait[j] * s.mean_wait
-        if large:
-            _look_ahead(s, j + schedule.AHEAD, has_tree)
-        if discounted:
+        if needs & _LARGE:
+            _look_ahead(s, j + schedule.AHEAD, needs & _TREE)
+        if needs & _DISCOUNT:
             copies = urn.copies_left(s, victim, parent)
             if urn.turns_new(s, j, copies):
                 break
@@ -213,11 +223,18 @@ def _copy_loop(
         if t + wait > until:
             break
         t += wait
-        if inserting:
+        if needs & _WEIGHTS:
+            g = weights.table_weight(s, weights.weighed_agent(s, victim, parent), s.partners[j])
+            # A rejected victim copies itself. That changes nothing, and spares a branch that cannot be predicted.
+            rejects = s.chance[j] * s.g_high >= g
+            parent ^= (parent ^ victim) & -int(rejects)
+            rejected += rejects
+        if needs & _INSERTION:
             victim, parent, level = lookdown.aim_insertion(s, victim, parent)
             lookdown.insert(s, victim, level)
-        extinct = be_born(s, victim, parent, t, has_tree, inheriting)
+        extinct = be_born(s, victim, parent, t, needs & _TREE, needs & _INHERITANCE)
         j += 1
+    s.births += j - s.cursor - rejected
     s.cursor, s.last_event = j, t
     return extinct
 

@@ -25,7 +25,7 @@ _LINE_COST, _SPECIAL_COST, _LEAP_COST = 5, 12, 1000
 
 def special_events(s: State, span: float) -> float:
     """Roughly how many events other than merges hit the lines within this span."""
-    copy, candidate, urn_draw, _, _, recombination, _ = s.rate.tolist()
+    copy, _, candidate, urn_draw, _, _, recombination, _ = s.rate.tolist()
     partners = s.partner_rule != NO_PARTNER
     branching = candidate + recombination + partners * (candidate + urn_draw)
     line_time = s.n * span
@@ -119,7 +119,7 @@ def _draw_events(s: State, start: float, end: float) -> bool:
 @piece
 def _draw_special(s: State, j: int, k: int) -> int:
     """Draw an event as the event engine would. Whoever it involves becomes a line. Returns the new k."""
-    kind, victim = schedule.draw_special_kind(s), np.int64(s.victims[j])
+    kind, victim = schedule.draw_kind(s, CANDIDATE, s.special_rate), np.int64(s.victims[j])
     parent, partner = victim, NOBODY
     if kind in (CANDIDATE, RECOMBINATION):
         parent = min(random.other_than(s, victim, s.n), k)

@@ -132,7 +132,7 @@ class Rules:
         s.g_offset, s.g_scale = selection.weight_line(self.n)
         if self.table is not None:
             s.selection_form, s.selection_table = weights.TABLE, self.table.ravel()
-            s.selection_width = self.table.size // len(self.table)
+            s.selection_width = len(self.table)
         else:
             s.selection_form = weights.ONCE_A_TYPE if selection.by_type_alone else weights.EACH_TIME
 

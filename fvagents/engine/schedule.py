@@ -7,14 +7,15 @@ from numpy import uint64
 
 from fvagents.compiled import inline, piece
 from fvagents.engine import random
-from fvagents.engine.state import CANDIDATE, COPY, KINDS, NO_CODE, State
-from fvagents.forces.weights import ANSWERS
+from fvagents.engine.state import CANDIDATE, COPY, KINDS, NO_CODE, WEIGHED, State
+from fvagents.forces import weights
 from fvagents.policies.base import Schedule
 from fvagents.policies.lookdown import REPLACEMENT, aim_replacements
 
 BLOCK = random.WORD_BUFFER
 # The event loop looks this far ahead, to have the agents' rows in the cache in time.
 AHEAD = 24
+_MANY_CANDIDATES = 0.06
 
 
 def allocate(s: State, room: int) -> None:
@@ -27,8 +28,16 @@ def set_rates(s: State, schedule: Schedule) -> None:
     special, total = sum(rates[CANDIDATE:]), sum(rates)
     s.rate[:] = rates
     s.special_rate, s.g_low, s.g_high = special, schedule.g_low, schedule.g_high
-    s.special_hazard = -math.log1p(-special / total) if special < total else math.inf
     s.mean_wait = 1 / (schedule.pace or s.n * total) if total else math.inf
+    # Weighing every copy from a table is cheaper than leaving the loop of plain copies for many candidates.
+    weigh_all = (
+        s.selection_form == weights.TABLE
+        and rates[CANDIDATE] > _MANY_CANDIDATES * total
+        and not (s.look_down or s.alpha or s.clock or s.partner_rule == weights.VICTIMS_MATE)
+    )
+    s.usual_kind = WEIGHED if weigh_all else COPY
+    s.unusual_rate = unusual = sum(rates[CANDIDATE + weigh_all :])
+    s.unusual_hazard = -math.log1p(-unusual / total) if unusual < total else math.inf
 
 
 def discard(s: State) -> None:
@@ -44,7 +53,7 @@ def discard(s: State) -> None:
 def close_event(s: State) -> None:
     s.cursor += 1
     s.opened = False
-    for question in range(ANSWERS):
+    for question in range(weights.ANSWERS):
         s.answers[question] = np.nan
 
 
@@ -55,10 +64,10 @@ def begin_event(s: State) -> None:
 
 
 @inline
-def draw_special_kind(s: State) -> int:
-    """The kind of an event that is not a plain copy."""
-    left, chosen = random.uniform(s) * s.special_rate, CANDIDATE
-    for kind in range(CANDIDATE, KINDS):
+def draw_kind(s: State, first: int, total_rate: float) -> int:
+    """One of the kinds from `first` on, in proportion to their rates."""
+    left, chosen = random.uniform(s) * total_rate, first
+    for kind in range(first, KINDS):
         if s.rate[kind] > 0:
             chosen = kind
             left -= s.rate[kind]
@@ -69,25 +78,28 @@ def draw_special_kind(s: State) -> int:
 
 @piece
 def draw_block(s: State) -> None:
-    """Schedule the next events: plain copies, with the other kinds scattered among them."""
-    size, kinds = s.block, s.kind
+    """Schedule the next events: the usual kind, with the other kinds scattered among them."""
+    size, kinds, usual = s.block, s.kind, s.usual_kind
     s.cursor, s.size = 0, size
     random.fill_exponentials(s, s.wait, size)
-    if s.alpha > 0:
+    if s.alpha > 0 or usual == WEIGHED:
         words, chance = random.fill_words(s, size), s.chance
         for j in range(size):
             chance[j] = random.to_uniform(words[j])
     _draw_pairs(s)
     for j in range(size):
-        kinds[j] = COPY
+        kinds[j] = usual
+    if usual == WEIGHED and s.partner_rule != weights.NO_PARTNER:
+        for j in range(size):
+            s.partners[j] = weights.draw_partner(s, s.victims[j], s.parents[j])
     if s.look_down == REPLACEMENT:
         aim_replacements(s)
     j = -1
-    while s.special_rate > 0:
-        j += 1 + int(min(random.exponential(s) / s.special_hazard, size))
+    while s.unusual_rate > 0:
+        j += 1 + int(min(random.exponential(s) / s.unusual_hazard, size))
         if j >= size:
             break
-        kinds[j] = draw_special_kind(s)
+        kinds[j] = draw_kind(s, CANDIDATE + (usual == WEIGHED), s.unusual_rate)
         if s.look_down == REPLACEMENT:
             _draw_pair(s, j)
 

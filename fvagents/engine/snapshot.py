@@ -28,7 +28,7 @@ _NUMBERS = (
         "inserted_level",
     ),
 )
-_SCHEDULE = ("kind", "wait", "victims", "parents", "chance")
+_SCHEDULE = ("kind", "wait", "victims", "parents", "partners", "chance")
 _BUFFERS = ("words", "exponentials", "fresh")
 
 
@@ -114,6 +114,7 @@ def _check(rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray])
         lengths |= dict.fromkeys(columns, len(arrays.get(columns[0], ())))
     ranges = dict.fromkeys(("victims", "parents", "on_level", "mate", "log_agent"), (0, n))
     ranges |= {"kind": (0, state.KINDS), "tip": (0, nodes), "mark_node": (0, nodes), "log_other": (NOBODY, n)}
+    ranges["partners"] = (NOBODY, n)
     faults = [name for name, array in arrays.items() if array.shape != (lengths.get(name, len(array)),)]
     faults += [
         name

@@ -6,9 +6,10 @@ the table of the types now present.
 
 from fvagents.engine.struct import Bytes, Codes, Indices, Reals, Struct, Words, lay_out
 
-# Kinds of scheduled event. Those before MUTATION are weighted by selection, but for COPY, which always happens.
-COPY, CANDIDATE, URN_DRAW, PROPOSAL, MUTATION, RECOMBINATION, REPAIRING = range(7)
-KINDS = 7
+# Kinds of scheduled event. A COPY always happens, and the others before MUTATION are weighted by selection.
+# WEIGHED stands for both COPY and CANDIDATE where candidates are common.
+COPY, WEIGHED, CANDIDATE, URN_DRAW, PROPOSAL, MUTATION, RECOMBINATION, REPAIRING = range(8)
+KINDS = 8
 
 # What an event comes to...
 NOTHING, BIRTH, MUTATED, RECOMBINED = range(4)
@@ -50,7 +51,9 @@ class State(Struct):
     # Rates for one individual, by kind of event, and the bounds on the weight g.
     rate: Reals
     special_rate: float
-    special_hazard: float
+    usual_kind: int
+    unusual_rate: float
+    unusual_hazard: float
     mean_wait: float
     g_low: float
     g_high: float

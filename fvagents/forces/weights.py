@@ -28,19 +28,33 @@ def draw_partner(s: State, victim: int, parent: int) -> int:
 
 
 @inline
+def table_weight(s: State, agent: int, partner: int) -> float:
+    """The weight of an agent (NOBODY for the new type), with a partner if the strengths take two types."""
+    entry = s.new_code if agent == NOBODY else code_of(s, agent)
+    if s.partner_rule != NO_PARTNER:
+        entry = entry * s.selection_width + code_of(s, partner)
+    return s.g_offset + s.g_scale * s.selection_table[entry]
+
+
+@inline
+def weighed_agent(s: State, victim: int, parent: int) -> int:
+    return victim if s.weighs_victim else parent
+
+
+@inline
 def _weight(s: State, agent: int, partner: int, question: int) -> float:
-    """The weight of an agent (NOBODY for the new type) with a partner, or NaN if Python must first answer."""
-    code = s.new_code if agent == NOBODY else code_of(s, agent)
-    partner_code = 0 if partner == NOBODY else code_of(s, partner)
+    """As `table_weight`, for strengths in any form. It is NaN if Python must first answer this question."""
     if s.selection_form == TABLE:
-        return s.g_offset + s.g_scale * s.selection_table[code * s.selection_width + partner_code]
+        return table_weight(s, agent, partner)
     strength = s.answers[question]
     if s.selection_form == ONCE_A_TYPE and agent != NOBODY:
         if not np.isnan(strength):
             s.strength[s.allele_of[agent]] = strength
         strength = s.strength[s.allele_of[agent]]
     if np.isnan(strength):
-        s.asked, s.asked_agent, s.asked_code, s.asked_partner_code = question, agent, code, partner_code
+        s.asked, s.asked_agent = question, agent
+        s.asked_code = s.new_code if agent == NOBODY else code_of(s, agent)
+        s.asked_partner_code = 0 if partner == NOBODY else code_of(s, partner)
     return s.g_offset + s.g_scale * strength
 
 
@@ -51,7 +65,7 @@ def thin(s: State, parent: int, threshold: float, outcome: int) -> int:
         return outcome
     if s.selection_form == NEUTRAL:
         return NOTHING
-    g = _weight(s, s.victim if s.weighs_victim else parent, s.partner, 0)
+    g = _weight(s, weighed_agent(s, s.victim, parent), s.partner, 0)
     if np.isnan(g):
         return ASK_STRENGTH
     return outcome if threshold < g else NOTHING
