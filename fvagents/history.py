@@ -28,7 +28,9 @@ class History(mesa.DataCollector):
         self.agent_reporters = _reporters("collect_agents", collect_agents, attrgetter)
 
     def collect(self, model: Any) -> None:
-        row = [_kept(reporter(model)) for reporter in self.model_reporters.values()]
+        row = _standard_row(model)
+        if len(self.model_reporters) > len(row):
+            row += tuple(_kept(reporter(model)) for reporter in [*self.model_reporters.values()][len(row) :])
         step = len(self.model_vars["t"])
         if reporters := self.agent_reporters.values():
             agents = model.individuals
@@ -41,6 +43,7 @@ class History(mesa.DataCollector):
         getattr(self, "_collection_steps", []).append(step)
 
 
+_standard_row = attrgetter(*STANDARD_COLUMNS)
 _STANDARD_REPORTERS: dict[str, Callable[[Any], Any]] = {name: attrgetter(name) for name in STANDARD_COLUMNS}
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fvagents import checks
-from fvagents.engine import alleles, leap, random, snapshot, start
+from fvagents.engine import alleles, random, snapshot, start
 from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
 from fvagents.errors import InputError
@@ -295,7 +295,7 @@ class Population(mesa.Model):
         end, on_grid = self._next_stop()
         need = roster.need_for_events() if roster.agents else None
         span = end - core.s.t
-        leaping = self._may_leap(core.rules, need) and (self._engine_asked == "leap" or leap.pays(core.s, span))
+        leaping = self._may_leap(core.rules, need) and (self._engine_asked == "leap" or core.leap_plan(span).pays)
         if core.s.has_log:
             recording.check_log_fits(core.s, 0 if self._until_fixation else core.expected_events(span))
         listening = roster.agents or core.rules.policy.in_python

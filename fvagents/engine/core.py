@@ -213,6 +213,9 @@ class Engine:
     def expected_events(self, span: float) -> float:
         return span / self.s.mean_wait
 
+    def leap_plan(self, span: float) -> leap.Plan:
+        return leap.plan(self.s.n, tuple(self.s.rate.tolist()), self.s.partner_rule != weights.NO_PARTNER, span)
+
     def step(self, end: float, leaping: bool, until_fixation: bool, listener: Listener | None) -> bool:
         """Go on to the time `end`. Returns True, at its event, if fixation is awaited and comes first.
 
@@ -222,7 +225,7 @@ class Engine:
         if until_fixation != self._until_fixation:
             self._until_fixation = until_fixation
             self._watch_k()
-        pieces = leap.pieces(s, span) if leaping else 0
+        pieces = self.leap_plan(span).pieces if leaping else 0
         if leaping:
             long = pieces > 1 or s.n > 2 * _LONG_STEP
         else:
@@ -233,7 +236,6 @@ class Engine:
             if not leaping:
                 return self._play(end, listener, stoppable=acts or undo is not None)
             for piece in range(pieces - 1, -1, -1):
-                schedule.discard(s)
                 leap.schedule_leap(s, s.t, end - span * piece / pieces, by_level=bool(s.look_down))
                 self.play_leap(end - span * piece / pieces)
             return False

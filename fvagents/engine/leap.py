@@ -5,59 +5,62 @@ like any other, which the event loop then plays forward. So no rule is written h
 """
 
 import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from fvagents import checks
 from fvagents.compiled import inline, kernel, piece
 from fvagents.engine import random, schedule
-from fvagents.engine.state import CANDIDATE, COPY, MUTATION, NOBODY, RECOMBINATION, State, state_at
+from fvagents.engine.state import CANDIDATE, COPY, MUTATION, NOBODY, RECOMBINATION, URN_DRAW, State, state_at
 from fvagents.engine.struct import Indices, prefetch
-from fvagents.forces.weights import NO_PARTNER, draw_partner
+from fvagents.forces.weights import draw_partner
 
 _COLUMNS = ("kind", "wait", "victims", "parents", "partners")
 _EVENT_BYTES = 21
 # A step must replace each agent about this many times before the leap is exact agent by agent.
 _REPLACEMENTS = 50
 # Costs in plain copies of the event engine: of one line, of another kind of event, and of a leap as such.
-_LINE_COST, _SPECIAL_COST, _LEAP_COST = 5, 12, 1000
+_LINE_COST, _SPECIAL_COST, _LEAP_COST = 4, 5, 1000
 
 
-def special_events(s: State, span: float) -> float:
-    """Roughly how many events other than merges hit the lines within this span."""
-    copy, _, candidate, urn_draw, _, _, recombination, _ = s.rate.tolist()
-    partners = s.partner_rule != NO_PARTNER
-    branching = candidate + recombination + partners * (candidate + urn_draw)
-    line_time = s.n * span
-    if copy > 0:
-        settled_lines = 1 + 2 * branching / s.g_low
-        line_time = min(line_time, settled_lines * span + 2 / s.g_low * math.log1p(s.g_low * s.n * span / 2))
-    return s.special_rate * line_time
+class Plan(NamedTuple):
+    #: Into how many leaps the step is split, so that memory stays bounded.
+    pieces: int
+    #: Whether the step is long enough to leap, and cheaper so.
+    pays: bool
 
 
-def pieces(s: State, span: float) -> int:
-    """Into how many leaps a step is split, so that memory stays bounded."""
-    count = 1
-    while special_events(s, span / count) > max(s.n, 2**17):
-        count += 1 + count // 4
-    return count
+@lru_cache(maxsize=256)
+def plan(n: int, rates: tuple[float, ...], has_partners: bool, span: float) -> Plan:
+    """How a step of this length would be leapt, given one individual's rates by kind of event."""
+    special_rate, merge_rate = sum(rates[CANDIDATE:]), 2 * rates[COPY] / (n - 1)
+    branching = rates[CANDIDATE] + rates[RECOMBINATION] + has_partners * (rates[CANDIDATE] + rates[URN_DRAW])
 
+    def special_events(span: float) -> float:
+        """Roughly how many events other than merges hit the lines."""
+        if merge_rate == 0:
+            return special_rate * n * span
+        settled_lines = 1 + 2 * branching / merge_rate
+        coming_down = 2 / merge_rate * math.log1p(merge_rate * n * span / 2)
+        return special_rate * min(n * span, settled_lines * span + coming_down)
 
-def pays(s: State, span: float) -> bool:
-    """Whether a step is long enough to leap, and cheaper so."""
-    if s.g_low * s.n * span / 2 < _REPLACEMENTS * (1 - 1e-9):
-        return False
-    count = pieces(s, span)
-    leaping = count * (_LEAP_COST + _LINE_COST * s.n + 2 * _SPECIAL_COST * special_events(s, span / count))
-    return leaping < s.n * span * (s.rate[COPY] + _SPECIAL_COST * s.special_rate)
+    pieces = 1
+    while special_events(span / pieces) > max(n, 2**17):
+        pieces += 1 + pieces // 4
+    leaping = pieces * (_LEAP_COST + _LINE_COST * n + 2 * _SPECIAL_COST * special_events(span / pieces))
+    visiting = n * span * (rates[COPY] + _SPECIAL_COST * special_rate)
+    return Plan(pieces, merge_rate * n * span / 2 >= _REPLACEMENTS * (1 - 1e-9) and leaping < visiting)
 
 
 def schedule_leap(s: State, start: float, end: float, by_level: bool) -> None:
     """Schedule the events from `start` to `end`. With a start of −∞ they go back to the common ancestor."""
+    schedule.discard(s)
     if not s.has("lines"):
         s.lines = np.empty(s.n, np.int32)
-    if len(s.kind) < s.n + schedule.BLOCK:
-        schedule.allocate(s, s.n + s.n // 16 + schedule.BLOCK)
+    if len(s.kind) < s.n:
+        schedule.allocate(s, s.n + s.n // 16)
     s.cursor = s.size = len(s.kind)
     s.line_count, s.leap_reach = s.n, 0.0
     while not _trace_back(s.address, start, end, by_level):

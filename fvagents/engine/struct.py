@@ -22,6 +22,8 @@ Words = Annotated[np.ndarray, np.uint64]
 Reals = Annotated[np.ndarray, np.float64]
 
 _NUMBERS = {int: (ctypes.c_int64, types.int64), float: (ctypes.c_double, types.float64)}
+_address_of = ctypes.addressof
+_first_byte: Any = ctypes.c_char.from_buffer
 
 
 class _ArrayField:
@@ -32,7 +34,7 @@ class _ArrayField:
 
     def __set__(self, record: "Struct", array: np.ndarray) -> None:
         assert array.dtype == self.dtype, self.name
-        setattr(record, self.pointer, ctypes.addressof(ctypes.c_char.from_buffer(array.data)))
+        setattr(record, self.pointer, _address_of(_first_byte(array)))
         record.__dict__[self.name] = array
 
 
