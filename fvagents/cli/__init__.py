@@ -5,6 +5,8 @@ import sys
 import typer
 
 from fvagents.cli.fit import fit
+from fvagents.cli.models import models
+from fvagents.cli.run import run
 from fvagents.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +23,8 @@ def _group() -> None:
     pass
 
 
+app.command()(run)
+app.command()(models)
 app.command()(fit)
 
 

@@ -13,7 +13,7 @@ from fvagents.experiments import scenario_parts as parts
 from fvagents.experiments.scenario_files import Source, read_entries, with_settings
 from fvagents.population import ENGINES, GENEALOGIES, Population
 
-EXPORTS = ("newick", "graphml", "tskit", "events")
+EXPORTS = ("newick", "graphml", "tskit", "events", "checkpoint")
 AGENT_COLUMNS = ("type", "fitness", "level", "pair_weight")
 
 
@@ -67,7 +67,7 @@ class Scenario(BaseModel):
         built["initial"] = parts.Part(given["initial"], parts.initial_types(given["initial"]))
         given |= {field: part.entry for field, part in built.items()}
         try:
-            scenario = cls(**given | {"n": rules.n, "theta": rules.theta} | _run_settings(given))
+            scenario = cls.model_validate(given | {"n": rules.n, "theta": rules.theta} | _run_settings(given))
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"{fault['loc'][0]}: {fault['msg'].lower()}; got {fault['input']!r:.200}") from None
@@ -106,7 +106,7 @@ def _run_settings(given: dict[str, Any]) -> dict[str, Any]:
     until, seed = given["until"], given["seed"]
     genealogy = checks.choice("genealogy", _unless_none(given["genealogy"]), GENEALOGIES)
     export = _names("export", given["export"], EXPORTS)
-    if export and genealogy != "full" and (genealogy is None or "events" in export):
+    if set(export) - {"checkpoint"} and genealogy != "full" and (genealogy is None or "events" in export):
         needed = '"full"' if "events" in export else '"tree" or "full"'
         raise InputError(f"export = {export} needs genealogy = {needed}")
     return {

@@ -75,6 +75,8 @@ def _checked_record(path: Path, record: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{path} has format {version}, and this fvagents reads up to {RUN_FORMAT}; upgrade fvagents")
     if version != RUN_FORMAT or not isinstance(record.get("scenario"), dict):
         raise InputError(f"{path} is not the record of a run: it needs a format and a scenario")
+    if record.get("seed") != record["scenario"].get("seed"):
+        raise InputError(f"{path} has one seed and its scenario another; for a new seed use --set seed=...")
     return record
 
 

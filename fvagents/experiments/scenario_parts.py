@@ -79,11 +79,12 @@ def initial_types(entry: Any) -> Any:
     """`initial`: a table of counts by type, or a list of types, in which a list stands for a tuple."""
     if isinstance(entry, dict):
         return _by_type("initial", entry)
-    return list(map(_as_type, entry)) if isinstance(entry, list) else entry
+    return list(map(as_type, entry)) if isinstance(entry, list) else entry
 
 
-def _as_type(entry: Any) -> Any:
-    return tuple(map(_as_type, entry)) if isinstance(entry, list) else entry
+def as_type(entry: Any) -> Any:
+    """The type that JSON data stands for: a list is a tuple."""
+    return tuple(map(as_type, entry)) if isinstance(entry, list) else entry
 
 
 def _by_type(field: str, table: dict[str, Any]) -> dict[Any, Any]:
@@ -154,7 +155,7 @@ def _setting(field: str, constructor: Any, key: str, entry: Any) -> Part:
         if isinstance(entry, str) or (isinstance(entry, dict) and str in map(type, entry.values())):
             return _construct(field, entry, "shape", SHAPES)
     elif key == "of_type":
-        return Part(entry, _as_type(entry))
+        return Part(entry, as_type(entry))
     return Part(entry, _by_type(field, entry) if isinstance(entry, dict) else entry)
 
 

@@ -1,0 +1,103 @@
+"""`fvagents run`: one scenario, into a run folder."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from fvagents.errors import InputError
+
+_ENDINGS = {"until": "Ran to", "fixation": "One type was fixed at"}
+
+
+def run(
+    scenario: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SCENARIO]", help="A TOML file, a name from `fvagents models`, or an earlier run's run.json."
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Set an entry, as in n=500 or policy.alpha=0.5. May be repeated."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder.  [default: runs/NAME]")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue the run that the folder holds, if any.")] = False,
+    checkpoint_every: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="The time between checkpoints.  [default: 60, or more if they are slow]"),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Run a scenario, and write its results to a folder."""
+    from fvagents.cli.startup import compiling_noted, quick_imports
+    from fvagents.experiments.scenario_files import RUN_RECORD, find_scenario, read_entries
+
+    if overwrite and resume:
+        raise InputError("--overwrite starts afresh and --resume continues; give only one")
+    if scenario is None and resume and out is not None and (out / RUN_RECORD).exists():
+        scenario = str(out)
+    if scenario is None and not settings:
+        raise InputError("name a scenario, as in `fvagents run neutral`, or give its entries with --set")
+    path = None if scenario is None else find_scenario(scenario)
+    entries = read_entries(path, settings or ())
+    with quick_imports():
+        from fvagents import checks
+        from fvagents.cli.supervision import carry_out
+        from fvagents.experiments.runs import writing_run
+        from fvagents.experiments.scenario import Scenario
+
+    if checkpoint_every is not None:
+        checks.number("--checkpoint-every", checkpoint_every, least=0)
+    if entries.pop("sweep", None):
+        print("note: this is one run, without the [sweep] table; `fvagents sweep` runs that", file=sys.stderr)
+    folder = out or _default_folder(path, resume)
+    with compiling_noted(), writing_run(folder, Scenario.of(entries), overwrite=overwrite, resume=resume) as writer:
+        if path is not None and path.name == RUN_RECORD:
+            _note_other_versions(path)
+        finished = carry_out(writer, checkpoint_every)
+    for name, reason in finished.record.get("skipped", {}).items():
+        print(f"warning: {name} was not written: {reason}", file=sys.stderr)
+    files = [RUN_RECORD, *finished.record["files"]]
+    if as_json:
+        print(json.dumps(finished.summary | {"folder": str(folder), "files": files}, indent=2))
+    else:
+        print(f"{_report(finished.summary)}\nResults are in {folder}: {', '.join(files)}")
+
+
+def _default_folder(path: Path | None, resume: bool) -> Path:
+    if path is None:
+        return Path("runs", "run")
+    if path.name != "run.json":
+        return Path("runs", path.stem)
+    return path.parent if resume else Path("runs", f"{path.resolve().parent.name}-again")
+
+
+def _note_other_versions(record: Path) -> None:
+    from fvagents.experiments.runs import library_versions
+    from fvagents.experiments.scenario_files import read_record
+
+    then, now = read_record(record).get("versions"), library_versions()
+    for name in ("fvagents", "numpy", "scipy"):
+        if isinstance(then, dict) and then.get(name, now[name]) != now[name]:
+            print(f"note: that run had {name} {then[name]}; with {now[name]} its path may differ", file=sys.stderr)
+
+
+def _report(summary: dict[str, Any]) -> str:
+    rest = dict(summary)
+    head = (
+        f"{_ENDINGS[rest.pop('stopped_by')]} t = {rest.pop('t'):g} with n = {rest.pop('n'):,} and "
+        f"theta = {rest.pop('theta'):g} (engine {rest.pop('engine')}, seed {rest.pop('seed')})."
+    )
+    width = max(map(len, rest))
+    return "\n".join([head, *(f"  {name:{width}}  {_shown(value)}" for name, value in rest.items())])
+
+
+def _shown(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"

@@ -1,0 +1,124 @@
+"""Seeing a run through: its progress bar, its checkpoints, and Ctrl-C or SIGTERM."""
+
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import typer
+
+from fvagents.experiments.runs import Run, RunWriter
+from fvagents.population import Population
+
+_CHECKPOINT_SECONDS = 60.0
+# By default, checkpoints take at most this share of the time.
+_CHECKPOINT_SHARE = 0.05
+
+
+def carry_out(writer: RunWriter, checkpoint_every: float | None) -> Run:
+    """Take a run to its end. After a signal, store it and exit with the status that a shell gives that signal."""
+    if writer.resuming and writer.earlier is not None and writer.earlier.finished:
+        print(f"note: the run in {writer.folder} is finished already", file=sys.stderr)
+        return writer.earlier
+    scenario, population = writer.scenario, writer.population()
+    if writer.resuming:
+        print(f"Resuming at t = {population.t:g}.", file=sys.stderr)
+    watch = _Watch(writer, population, checkpoint_every)
+    try:
+        with watch.signals(), _progress_bar(population, scenario.until) if sys.stderr.isatty() else nullcontext():
+            if population.stopped_by != "fixation":
+                population.run(scenario.until, scenario.stop, after_step=watch.after_step)
+            # Exports can take long, and whatever ends them should not cost the run.
+            if watch.steps and time.monotonic() - watch.started > 10:
+                watch.checkpoint()
+        return writer.finish(population)
+    except KeyboardInterrupt:
+        watch.stop()
+        raise typer.Exit(128 + watch.signal) from None
+    except ValueError:
+        if watch.steps:
+            writer.write_history(population)
+        raise
+
+
+class _Watch:
+    """Called after every step, and on signals."""
+
+    def __init__(self, writer: RunWriter, population: Population, checkpoint_every: float | None) -> None:
+        self.writer, self.population, self.every = writer, population, checkpoint_every
+        self.started = time.monotonic()
+        self.due = self.started + (_CHECKPOINT_SECONDS if checkpoint_every is None else checkpoint_every)
+        self.steps, self.signal = 0, int(signal.SIGINT)
+        self.saved_t = population.t
+        self.signalled_at: float | None = None
+
+    def after_step(self, population: Population) -> None:
+        self.steps += 1
+        self.writer.begin(population)
+        if time.monotonic() >= self.due:
+            self.checkpoint()
+            if self.every is None and not sys.stderr.isatty():
+                print(f"Checkpoint at t = {population.t:g}.", file=sys.stderr)
+
+    def checkpoint(self) -> None:
+        start = time.monotonic()
+        self.writer.checkpoint(self.population)
+        self.saved_t, end = self.population.t, time.monotonic()
+        default = max(_CHECKPOINT_SECONDS, (end - start) / _CHECKPOINT_SHARE)
+        self.due = end + (default if self.every is None else self.every)
+
+    @contextmanager
+    def signals(self) -> Iterator[None]:
+        before = {number: signal.signal(number, self._on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            if self.signalled_at is None or sys.exception() is None:
+                for number, handler in before.items():
+                    signal.signal(number, handler)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        if self.signalled_at is None:
+            self.signal, self.signalled_at = number, time.monotonic()
+            self.population._engine.interrupts.pending = True
+            if not self.steps:
+                # Nothing would be lost, and the first step may be busy compiling.
+                raise KeyboardInterrupt
+        elif number == signal.SIGINT and time.monotonic() - self.signalled_at > 1:
+            # `timeout` and batch systems send a signal twice in a row; a later one is a person who will not wait.
+            raise SystemExit(128 + number)
+
+    def stop(self) -> None:
+        """Store what there is, and say how to go on."""
+        if self.steps:
+            self.checkpoint()
+            self.writer.write_history(self.population)
+        if not self.writer.begun:
+            print("Stopped within the first step; nothing was written.", file=sys.stderr)
+            return
+        command = shlex.join(["fvagents", "run", str(self.writer.folder), "--resume"])
+        print(f"Stopped at t = {self.saved_t:g}. To continue: {command}", file=sys.stderr)
+
+
+@contextmanager
+def _progress_bar(population: Population, until: float | None) -> Iterator[None]:
+    """On stderr. Its own thread reads the time, so it moves within a long step too."""
+    from rich import progress
+    from rich.console import Console
+    from rich.live import Live
+
+    console, start = Console(stderr=True), population.t
+    clock = [progress.TimeRemainingColumn(), "left"] if until else [progress.TimeElapsedColumn(), "so far"]
+    bar = progress.Progress("{task.description}", progress.BarColumn(), *clock, console=console)  # type: ignore[arg-type]
+    task = bar.add_task("", total=until, completed=start)  # type: ignore[arg-type]
+
+    def refreshed() -> progress.Progress:
+        t = max(start, population.t)
+        end = f" of {until:g}" if until else f", {population.k:,} types"
+        bar.update(task, completed=t, description=f"t = {t:.4g}{end}")
+        return bar
+
+    with Live(console=console, get_renderable=refreshed, transient=True, refresh_per_second=5):
+        yield
