@@ -78,10 +78,11 @@ class Table:
         self.textual = [column for column in self.used if not is_numeric[column]]
 
     def _drop_totals(self) -> None:
-        """Leave out a first or last row that is called a total, or nothing, and adds up the others."""
-        for index in (-1, 0):
-            if len(self.rows) < 2:
-                return
+        """Leave out a row that is called a total, or nothing, and adds up the others."""
+        if len(self.rows) < 2 or not self.numeric:
+            return
+        # Sorting moves a total away from the ends, but it stays the largest.
+        for index in (-1, 0, int(np.nan_to_num(self.values(self.numeric[-1])).argmax())):
             words = [self.cells.texts[code] for code in self.codes[index] if self.cells.kinds[code] == TEXT]
             is_named = any(map(is_total, words))
             if not is_named and (words or self.codes[index, self.used[0]] or len(self.used) < 2):
@@ -91,7 +92,8 @@ class Table:
             if ((stated > 0) & np.isclose(stated, others.sum(axis=0), rtol=1e-13, atol=1e-6)).any():
                 self.notes.append(f"Skipped the totals in row {self.rows[index] + 1}.")
                 self.rows, self.codes = np.delete(self.rows, index), np.delete(self.codes, index, axis=0)
-            elif is_named and index and stated.any() and (stated >= others.max(axis=0)).all():
+                return
+            if is_named and index == -1 and stated.any() and (stated >= others.max(axis=0)).all():
                 raise InputError(
                     f"row {self.rows[index] + 1} looks like a total but is not the sum of the other rows; "
                     "remove it, or rename it if it is a type"
@@ -153,9 +155,13 @@ class Table:
         """Whether a label occurs twice in the column."""
         return bool(np.bincount(self.codes[:, column])[1:].max(initial=0) > 1)
 
+    def values(self, column: int) -> np.ndarray:
+        """A column's cells as numbers, unchecked."""
+        return self.cells.values[self.codes[:, column]]
+
     def has_fractions(self, column: int) -> bool:
         """Whether some number in the column is not whole."""
-        values = self.cells.values[self.codes[:, column]]
+        values = self.values(column)
         return bool((np.floor(values) < values).any())
 
     def counts(self, columns: Sequence[int], blank_is_zero: bool = False) -> np.ndarray:
@@ -215,7 +221,10 @@ def _find_header(cells: Cells, rows: np.ndarray, wanted: Sequence[str]) -> tuple
                 above = [other for other in top if other < row and is_wide(other)]
                 if follows_gap(row) or all(" " in texts[other][used[0]] for other in above[:3]) * (len(above) < 3):
                     return row, row + 1
-        return None, next(filter(is_wide, top), 0)
+        # A phrase above labels of one word each is a title.
+        words = [len(texts[row][used[0]].split()) for row in top]
+        is_title = len(used) == 1 and len(top) > 5 and words[0] > 2 and max(words[1:]) == 1
+        return None, next(filter(is_wide, top[is_title:]), 0)
 
     first = next(filter(is_data, top), top[-1] + 1)
     candidates = [row for row in top if row < first and is_wide(row)]

@@ -18,7 +18,7 @@ from fvagents.inference.spectrum import Spectrum, as_spectrum
 from fvagents.theory.law import generator
 
 # Partitions that "auto" and "exact" will list; steps, each of one block, that sampling takes unasked and at most.
-_QUICK_PARTITIONS, _MOST_PARTITIONS = 5e6, 5e8
+_QUICK_PARTITIONS, _MOST_PARTITIONS = 5e6, 2e8
 _QUICK_STEPS, _MOST_STEPS = 1e8, 5e9
 _TABLE_CELLS = 4_000_000
 

@@ -95,7 +95,7 @@ def _read(table: Table, shape: str | None, wanted: list[str], types: str | None,
     if shape == "spectrum":
         return _spectrum(table, *_spectrum_columns(table, chosen, numbers))
     if shape == "labels":
-        return _labels(table, _one(table, chosen or _label_columns(table) or columns, "labels"), header_given)
+        return _labels(table, chosen or [_one(table, _label_columns(table) or columns, "labels")], header_given)
     if shape == "labelled":
         return _labelled(table, *_labelled_columns(table, chosen, numbers))
     if len(table.rows) == 1 and len(columns) > 2 and columns == table.numeric and not table.has_header:
@@ -120,7 +120,7 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
         unchosen = counted or ([] if table.repeats(labels[0]) else numbers)
         numbers = [column for column in chosen if column not in named] or unchosen
         if not numbers:
-            return _labels(table, labels[0], header_given)
+            return _labels(table, labels, header_given)
     elif chosen:
         numbers = chosen
     elif not numbers:
@@ -132,7 +132,7 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
             )
         if len(table.used) > 1 and (roles[column] is Role.SITE or not table.repeats(column)):
             raise InputError(f"no column looks like counts; name one of {table.titles(table.used)} with --column")
-        return _labels(table, column, header_given)
+        return _labels(table, [column], header_given)
     if len(numbers) == 2 and not named and (pair := _read_two_numbers(table, numbers, labels)):
         return pair
     has_repeats = bool(labels) and all(map(table.repeats, labels))
@@ -177,8 +177,9 @@ def _read_two_numbers(table: Table, numbers: list[int], labels: list[int]) -> Re
         return None
     size, number = _spectrum_columns(table, [], numbers)
     if table.roles[size] in (Role.SIZE, Role.COUNT):
-        sizes = table.cells.values[table.codes[:, size]]
-        runs_up = sizes[0] <= 1 and (np.diff(sizes) > 0).all()
+        sizes = table.values(size)
+        may_number_rows = table.names[size].lower().rstrip(".") in ("n", "no", "num", "number")
+        runs_up = sizes[0] <= 1 and (np.diff(sizes) > 0).all() and not may_number_rows
         if table.roles[number] is Role.MULTIPLICITY or (runs_up and table.roles[number] in (Role.COUNT, Role.TYPE)):
             return _spectrum(table, size, number)
     if any(column in table.textual for column in labels) or (len(table.rows) == 1 and table.has_header):
@@ -202,6 +203,9 @@ def _count_columns(table: Table) -> list[int]:
         return table.numeric
     if any(roles[column] is Role.COUNT for column in numbers):
         numbers = [c for c in numbers if roles[c] is Role.COUNT or not table.has_fractions(c)]
+        whole_ones = [c for c in numbers if not table.has_fractions(c) or table.values(c).max() > 1]
+        if any(roles[column] is Role.COUNT for column in whole_ones):
+            numbers = whole_ones  # A "frequency" of at most 1 beside the counts is a share.
     # A numbered "species" is a label, unless it stands in what may be a spectrum.
     if len(numbers) != 2 or (table.textual and roles[numbers[0]] is Role.TYPE):
         numbers = [column for column in numbers if roles[column] is not Role.TYPE]
@@ -293,17 +297,19 @@ def _spectrum(table: Table, size: int, number: int) -> Reading:
     return how, Spectrum(sizes, multiplicities)
 
 
-def _labels(table: Table, column: int, header_given: bool) -> Reading:
-    counts = np.bincount(table.codes[:, column])
-    texts, first = table.cells.texts, table.codes[0, column]
+def _labels(table: Table, columns: list[int], header_given: bool) -> Reading:
+    counts = np.bincount(table.codes[:, columns].ravel())
+    texts, first = table.cells.texts, table.codes[0, columns[0]]
     if counts[0]:
         table.notes.append(f"Skipped {plural_rows(counts[0])} with no label.")
     if first and counts[first] == 1 and not table.has_header and not header_given:
         row = table.rows[0] + 1
         table.notes.append(f"{quoted(texts[first])} in row {row} was counted; if it is a heading, give --header {row}.")
     counts[0] = 0
-    table.note_unread([column])
+    table.note_unread(columns)
     for code in np.flatnonzero(counts).tolist():
         if len(texts[code]) < 5 and texts[code].lower() in ("na", "n/a", "nan", "null"):
             table.notes.append(f"{texts[code]!r} was counted as a label, in {plural_rows(counts[code])}.")
-    return f"one item a row, with labels in {table.title(column)}", counts
+    if len(columns) > 1:
+        return f"one item a cell, with labels in the columns {table.titles(columns)}", counts
+    return f"one item a row, with labels in {table.title(columns[0])}", counts

@@ -7,6 +7,7 @@ from fvagents.inference.headings import Role, series_role
 from fvagents.inference.layout import Table, plural_rows, quoted
 
 _NOT_COUNTS = (Role.OTHER, Role.SITE, Role.MULTIPLICITY)
+_VAGUE = ("name", "names", "label", "code", "category")
 
 
 def sites_and_types(table: Table, wanted: list[str], types: str | None) -> tuple[str, np.ndarray]:
@@ -19,6 +20,11 @@ def sites_and_types(table: Table, wanted: list[str], types: str | None) -> tuple
             raise table.lacks(name)
     if not numbers:
         raise InputError(f"a table needs columns of counts, and {table.titles(table.used)} hold none")
+    if not types and len(numbers) == 2 and all("allele" in table.names[column].lower() for column in numbers):
+        raise InputError(
+            f"the columns {table.titles(numbers)} may hold genotypes (give --shape labels, and --column for each) "
+            "or the counts of two alleles (give --types columns)"
+        )
     types = types or types_lie_in(table, numbers)
     if types is None and wanted:
         types = "columns" if all(name in row_names and name not in table.names for name in wanted) else "rows"
@@ -67,7 +73,7 @@ def types_lie_in(table: Table, numbers: list[int]) -> str | None:
     """Whether the headings put a table's types in its "rows" or its "columns"."""
     names = _name_column(table)
     down = Role.UNKNOWN if names is None else table.roles[names]
-    if down not in (Role.TYPE, Role.SITE) and names is not None:
+    if names is not None and (down not in (Role.TYPE, Role.SITE) or table.names[names].lower() in _VAGUE):
         down = series_role(table.labels(names)[:100])
     across = series_role([table.names[c] for c in numbers if table.roles[c] is Role.UNKNOWN])
     if down is not Role.UNKNOWN:
