@@ -51,8 +51,23 @@ def founders_left(population: Any) -> int:
     return population.genealogy.founders_left()
 
 
+def lines_of_descent(population: Any) -> int:
+    """The number of individuals of time 0 with unmutated living descendants."""
+    return population.genealogy.lines_of_descent()
+
+
+def origins(population: Any) -> dict[Any, Any]:
+    """For each living type, the nearest other type that it descends from, or None if none is known.
+
+    Only types of this row of the history or the one before count, so a Muller plot can place every type.
+    """
+    earlier_times = population.datacollector.model_vars["t"]
+    return population.genealogy.origins(earlier_times[-1] if earlier_times else None)
+
+
 READY = {
-    collector.__name__: collector for collector in (frequencies, spectrum, tree_height, tree_length, founders_left)
+    collector.__name__: collector
+    for collector in (frequencies, spectrum, tree_height, tree_length, founders_left, lines_of_descent, origins)
 }
 
 

@@ -1,0 +1,109 @@
+"""A tree as a networkx graph and as GraphML. Both call node i of the tree `names[i]`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from fvagents import checks
+from fvagents.genealogy.text import printable, type_texts
+from fvagents.genealogy.tree import KIND_NAMES, RECOMBINANT, Tree
+
+_GRAPH_BYTES_A_NODE, _TEXT_BYTES_A_NODE = 1400, 900
+_ROWS_AT_ONCE = 2**14
+
+
+class Change(NamedTuple):
+    """A `"mutation"`, `"recombination"` or `"intervention"` on a branch, with the type that it gave."""
+
+    time: float
+    kind: str
+    type: Any
+
+
+def check_graph_fits(nodes: int, alternative: str) -> None:
+    checks.fits_in_memory(f"a graph of about {nodes:,} nodes", _GRAPH_BYTES_A_NODE * nodes, alternative)
+
+
+def check_text_fits(nodes: int) -> None:
+    checks.fits_in_memory(f"GraphML of about {nodes:,} nodes", _TEXT_BYTES_A_NODE * nodes, "give a path to write it to")
+
+
+def to_networkx(tree: Tree, names: np.ndarray, agents: Sequence[Any]) -> nx.DiGraph:
+    """`agents` are those of the first nodes."""
+    types = tree.distinct_types.tolist()
+    data = [
+        {"time": time, "type": types[number], "kind": KIND_NAMES[kind]}
+        for time, number, kind in _rows(tree.time, tree.type_number, tree.kind)
+    ]
+    named = np.flatnonzero(tree.index >= 0)
+    for node, index in _rows(named, tree.index[named]):
+        data[node]["index"] = index
+    for attributes, agent in zip(data, agents, strict=False):
+        attributes["agent"] = agent
+    graph, name, changes = nx.DiGraph(t=tree.now), names.tolist(), _changes_by_node(tree, types)
+    graph.add_nodes_from(name)
+    for node, attributes in zip(name, data, strict=True):
+        graph.nodes[node].update(attributes)
+    for parent, child, length, partner in _edges(tree):
+        on_branch = () if partner else tuple(changes.get(child, ()))
+        graph.add_edge(name[parent], name[child], branch_length=length, mutations=on_branch, partner=partner)
+    return nx.freeze(graph)
+
+
+def to_graphml(tree: Tree, names: np.ndarray) -> Iterator[str]:
+    """The file, line by line: networkx's writer would hold the graph and its XML in memory."""
+    type_kind = {"i": "long", "f": "double"}.get(tree.distinct_types.dtype.kind, "string")
+    texts = type_texts(tree.distinct_types)
+    changes = _changes_by_node(tree, texts if type_kind == "string" else tree.distinct_types.tolist())
+    texts = [escape(printable(text)) for text in texts]
+    keys = {
+        "graph": {"t": "double"},
+        "node": {"time": "double", "type": type_kind, "kind": "string", "index": "long"},
+        "edge": {"branch_length": "double", "mutations": "string", "partner": "boolean"},
+    }
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
+    for owner, kinds in keys.items():
+        for key, kind in kinds.items():
+            yield f'<key id="{key}" for="{owner}" attr.name="{key}" attr.type="{kind}"/>\n'
+    yield f'<graph edgedefault="directed">\n<data key="t">{tree.now!r}</data>\n'
+    for node, time, number, kind, index in _rows(names, tree.time, tree.type_number, tree.kind, tree.index):
+        agent = f'<data key="index">{index}</data>' if index >= 0 else ""
+        yield (
+            f'<node id="{node}"><data key="time">{time!r}</data><data key="type">{texts[number]}</data>'
+            f'<data key="kind">{KIND_NAMES[kind]}</data>{agent}</node>\n'
+        )
+    for parent, child, length, partner in _edges(tree):
+        on_branch = "[]"
+        if child in changes and not partner:
+            on_branch = escape(json.dumps([change._asdict() for change in changes[child]]), quote=False)
+        yield (
+            f'<edge source="{names.item(parent)}" target="{names.item(child)}">'
+            f'<data key="branch_length">{length!r}</data><data key="mutations">{on_branch}</data>'
+            f'<data key="partner">{"true" if partner else "false"}</data></edge>\n'
+        )
+    yield "</graph>\n</graphml>\n"
+
+
+def _rows(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
+        yield from zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
+
+
+def _edges(tree: Tree) -> Iterator[tuple[Any, ...]]:
+    """Parent, child, length, and whether the parent is a recombinant's partner."""
+    children, recombinants = np.flatnonzero(tree.parent >= 0), np.flatnonzero(tree.kind == RECOMBINANT)
+    yield from _rows(tree.parent[children], children, tree.branch_length[children], np.zeros(len(children), bool))
+    yield from ((node + 1, node, 0.0, True) for node in recombinants.tolist())
+
+
+def _changes_by_node(tree: Tree, types: list[Any]) -> dict[int, list[Change]]:
+    changes: dict[int, list[Change]] = {}
+    for node, time, kind, number in _rows(
+        tree.change_node, tree.change_time, tree.change_kind, tree.change_type_number
+    ):
+        changes.setdefault(node, []).append(Change(time, KIND_NAMES[kind], types[number]))
+    return changes

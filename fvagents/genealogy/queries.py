@@ -1,0 +1,340 @@
+"""`population.genealogy`: what users ask of the ancestry."""
+
+from collections.abc import Callable, Iterable
+from numbers import Number
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.files import write_whole
+from fvagents.genealogy import exports, graphs, passes, statistics, unpruned
+from fvagents.genealogy.ancestry import Ancestry, EventLog
+from fvagents.genealogy.families import Families
+from fvagents.genealogy.source import Source
+from fvagents.genealogy.text import Destination, checked_path, deliver
+from fvagents.genealogy.tree import Tree
+from fvagents.individual import Individual
+
+if TYPE_CHECKING:
+    from fvagents.population import Population
+
+Result = TypeVar("Result")
+
+
+class Genealogy:
+    """The ancestry of the living, or of a sample of them.
+
+    `population.genealogy` follows its population; what `sample` and `pruned` return stays as it was taken.
+    Wherever an agent is asked for, its index will do. Statistics are about the living (or the sample) alone,
+    while the remembered are also in the graph, the tree and the exports. Times are in diffusion units.
+    """
+
+    def __init__(self, source: Source | Ancestry, population: "Population", indices: np.ndarray | None = None) -> None:
+        self._source, self._population, self._indices = source, population, indices
+        self._known_for: Ancestry | None = None
+        self._known: dict[str, Any] = {}
+        self._last_draw = (0.0, 0)
+
+    # What it is about
+
+    @property
+    def n(self) -> int:
+        """The number of living individuals in it."""
+        return self._population.n if self._indices is None else len(self._indices)
+
+    @property
+    def t(self) -> float:
+        """The time at which they live."""
+        return self._source.now if isinstance(self._source, Ancestry) else self._population.t
+
+    @property
+    def indices(self) -> np.ndarray:
+        """Their agents' indices. Node i is the agent `indices[i]`."""
+        return np.arange(self.n) if self._indices is None else self._indices.copy()
+
+    @property
+    def types(self) -> np.ndarray:
+        """Their types, in the order of `indices`."""
+        return self.tree.distinct_types[self.tree.type_number[: self.n]]
+
+    @property
+    def tree(self) -> Tree:
+        """The pruned genealogy as arrays. Its nodes are numbered as in `graph`."""
+        return self._once("tree", lambda ancestry: Tree.of(ancestry, self.indices))
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """A frozen graph from parent to child, built when asked for; unpruned under `genealogy="full"`.
+
+        Nodes have `time`, `type` and `kind`. The living and the remembered have their agent's `index`, and in
+        `population.genealogy` the living have the `agent` itself. Edges have `branch_length`, `mutations` (each
+        change's `time`, `kind` and new `type`, oldest first) and `partner` (true from a recombinant's partner).
+        """
+        return self._once("graph", self._build_graph)
+
+    # The shape of the tree
+
+    def founders_left(self) -> int:
+        """The number of founders with living descendants. The default start has one."""
+        return self._forks.founders
+
+    def tmrca(self, *agents: Any) -> float | None:
+        """The time back to the common ancestor of these agents, or of all; None while they have several founders."""
+        if agents:
+            node = self.mrca(*agents)
+            return None if node is None else self.t - self.tree.time.item(node)
+        founders, times = self._forks
+        if founders > 1:
+            return None
+        return self.t - times.item(0) if len(times) else 0.0
+
+    def total_length(self) -> float:
+        """The sum of the branch lengths below the common ancestor."""
+        return self._height("total_length") + float((self.t - self._forks.times).sum())
+
+    def mrca(self, *agents: Any) -> int | None:
+        """The node of the common ancestor of these agents, or of all; None while they have several founders."""
+        if len(agents) == 1 and not isinstance(agents[0], Number):
+            (agents,) = agents
+        elif not agents:
+            return self.tree.common_ancestor(np.arange(self.n))
+        return self.tree.common_ancestor(self._nodes_of(agents))
+
+    def lineage(self, agent: Any) -> list[int]:
+        """The nodes of the pruned tree from this agent's own back to its founder's."""
+        parent, nodes = self.tree.parent, self._nodes_of([agent]).tolist()
+        while (node := parent.item(nodes[-1])) >= 0:
+            nodes.append(node)
+        return nodes
+
+    def lineages_through_time(self) -> pd.Series:
+        """The number of ancestors of the living, from each time in the index until the next."""
+        times, counts = statistics.lineage_counts(self._ancestry, self._forks)
+        return pd.Series(counts, pd.Index(times, name="t"), name="lineages")
+
+    # Mutations
+
+    def lines_of_descent(self, since: float = 0.0) -> int:
+        """How many individuals of the time `since` have a living descendant with no change on the line between.
+
+        A mutation ends a line even if it draws the old type.
+        """
+        ancestry = self._ancestry
+        since = checks.number("since", since, least=ancestry.time.item(0), most=ancestry.now)
+        return statistics.lines_of_descent(ancestry, since)
+
+    def site_frequency_spectrum(self, mode: str = "site") -> np.ndarray:
+        """Entry j is the number of mutations that exactly j of the n inherit, each read as hitting a new site.
+
+        With `mode="branch"` it is the length of the branches above exactly j. Entries 0 and n are 0.
+        """
+        of_branches = checks.choice("mode", mode, ("site", "branch")) == "branch"
+        self._height("site_frequency_spectrum")
+        return statistics.frequency_spectrum(self._ancestry, of_branches)
+
+    def families(self) -> pd.DataFrame:
+        """The living by the last change on their line (or their founder, if there is none), oldest family first.
+
+        The columns are `type`, `size`, the origin's `cause` and time `t`, its `age` (NaN for a founder), and the
+        `parent_type` that it replaced (None for a founder, and for the first change kept above the root).
+        """
+        return self._families.table()
+
+    def family_labels(self) -> np.ndarray:
+        """Each individual's row in `families()`, in the order of `indices`."""
+        return self._families.membership()
+
+    def allele_age(self, of_type: Any) -> float | None:
+        """The age of this type's oldest family; None if it goes back to a founder, whose past is not known."""
+        return self._families.age(of_type)
+
+    def origins(self, since: float | None = None) -> dict[Any, Any]:
+        """For each living type, the nearest other living type that its oldest family descends from, or None.
+
+        With `since`, the type that its ancestor had at that time counts too, even if it has died out.
+        Types that are arrays become tuples.
+        """
+        return self._families.origins(self.t if since is None else checks.number("since", since, most=self.t))
+
+    # Samples
+
+    def sample(self, k: Any, *, rng: Any = None, remembered: bool = False) -> "Genealogy":
+        """The genealogy of k uniformly chosen individuals, or of the agents that `k` lists.
+
+        Each call draws anew, reproducibly from the population's seed or from `rng`, and leaves the path as it is.
+        With `remembered=True` all the remembered are in it too.
+        """
+        checks.flag("remembered", remembered)
+        if isinstance(k, Number):
+            k = checks.whole("k", k, least=1, most=self.n)
+            nodes = self._population.genealogy._generator(rng).choice(self.n, k, replace=False)
+        else:
+            nodes = self._nodes_of(k)
+            if len(pd.unique(nodes)) < len(nodes):
+                raise InputError("a sample cannot hold an agent twice")
+        ancestry = passes.restrict(self._ancestry, self._ancestry.tip[nodes], remembered)
+        return Genealogy(ancestry, self._population, nodes if self._indices is None else self._indices[nodes])
+
+    def remember(self, agents: Any) -> None:
+        """Keep these agents, as they are now, in the genealogy for good."""
+        if not isinstance(self._source, Source):
+            raise InputError("a sample is a snapshot; call population.genealogy.remember(sample.indices)")
+        self._source.remember(pd.unique(self._nodes_of(agents, least=0)).tolist())
+
+    # Every event
+
+    @property
+    def pruned(self) -> "Genealogy":
+        """A snapshot that holds what `genealogy="tree"` would: the ancestry of the living and the remembered."""
+        return self._once("pruned", lambda ancestry: Genealogy(ancestry, self._population, self._indices))
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """One row an event: `t`, `event`, `agent`, `parent`, `partner`, `level`, and the agent's `type` after it.
+
+        At a birth, `agent` dies and is reborn as the child of `parent`, on `level` if the look-down inserted it.
+        """
+        return unpruned.event_table(self._needed_log("events"))
+
+    @property
+    def initial_types(self) -> np.ndarray:
+        """Every agent's type before the first of the `events`."""
+        start = self._needed_log("initial_types").start
+        return start.book.decode_all(unpruned.living_codes(start))
+
+    @property
+    def initial_levels(self) -> np.ndarray | None:
+        """Every agent's look-down level, from 1, before the first of the `events`; None under other policies."""
+        on_level = self._needed_log("initial_levels").start_levels
+        return None if on_level is None else on_level.argsort() + 1
+
+    # Exports
+
+    def to_newick(self, path: Destination | None = None, *, labels: exports.Labels = "index") -> str | None:
+        """The pruned tree from its common ancestor, or one line a founder. Returned, unless written to `path`.
+
+        Tips are labelled by `"index"` (`index@time` for the remembered), `"type"` or `function(index, time, type)`.
+        """
+        return deliver([exports.to_newick(self.tree, labels)], path)
+
+    def to_graphml(self, path: Destination | None = None) -> str | None:
+        """`graph` as GraphML, with each edge's `mutations` as JSON. Returned, unless written to `path`."""
+        if path is None:
+            graphs.check_text_fits(self._graph_size())
+        return deliver(graphs.to_graphml(*self._graph_tree()), path)
+
+    def to_tskit(self, path: Destination | None = None, *, infinite_sites: bool = False) -> Any:
+        """The pruned tree as a `tskit.TreeSequence`, which is also written to `path` if that is given.
+
+        Nodes keep their numbers, and times count back from now. There is one site, whose alleles are the types as
+        text. With `infinite_sites=True` each mutation has a site of its own instead, with alleles 0 and 1.
+        """
+        target = None if path is None else checked_path(path)
+        sequence = exports.to_tskit(self.tree, checks.flag("infinite_sites", infinite_sites), self._population.seed)
+        if target is not None:
+            with write_whole(target) as temporary:
+                sequence.dump(temporary)
+        return sequence
+
+    def __repr__(self) -> str:
+        height = self.tmrca()
+        root = f"{self.founders_left():,} founders left" if height is None else f"tmrca {height:.4g}"
+        return f"<Genealogy of {self.n:,} at t = {self.t:g}; {root}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known_for": None, "_known": {}}
+
+    @property
+    def _ancestry(self) -> Ancestry:
+        return self._source if isinstance(self._source, Ancestry) else self._source.ancestry()
+
+    def _once(self, name: str, compute: Callable[[Ancestry], Result]) -> Result:
+        """A result that is kept until something happens."""
+        ancestry = self._ancestry
+        if ancestry is not self._known_for:
+            self._known_for, self._known = ancestry, {}
+        if name not in self._known:
+            self._known[name] = compute(ancestry)
+        return self._known[name]
+
+    @property
+    def _forks(self) -> statistics.Forks:
+        return self._once("forks", statistics.Forks.of)
+
+    @property
+    def _families(self) -> Families:
+        return self._once("families", Families)
+
+    def _height(self, query: str) -> float:
+        height = self.tmrca()
+        if height is None:
+            raise InputError(
+                f"{query} needs a complete tree, and {self.founders_left():,} founders still have descendants; "
+                "run on to a later fixed time, or use the default start (alpha = 0), which brings its own past"
+            )
+        return height
+
+    def _log(self) -> EventLog | None:
+        return self._source.log() if isinstance(self._source, Source) else None
+
+    def _needed_log(self, query: str) -> EventLog:
+        log = self._log()
+        if log is None:
+            raise InputError(f'{query} needs the genealogy of a whole population built with genealogy="full"')
+        return log
+
+    def _graph_size(self) -> int:
+        log = self._log()
+        return self.n + len(self._ancestry.parent) if log is None else unpruned.most_nodes(log)
+
+    def _graph_tree(self) -> tuple[Tree, np.ndarray]:
+        log = self._log()
+        return (self.tree, np.arange(len(self.tree))) if log is None else unpruned.unpruned_tree(log, self.t)
+
+    def _build_graph(self, _: Ancestry) -> nx.DiGraph:
+        alternatives = "the arrays of .tree" if self._log() is None else ".pruned.graph, .events"
+        graphs.check_graph_fits(self._graph_size(), f"use {alternatives} or .sample(k).graph")
+        agents = self._population.individuals if isinstance(self._source, Source) else ()
+        return graphs.to_networkx(*self._graph_tree(), agents)
+
+    def _generator(self, rng: Any) -> np.random.Generator:
+        if isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence):
+            return np.random.default_rng(rng)
+        if rng is not None:
+            return np.random.default_rng(checks.whole("rng, unless it is a NumPy generator,", rng))
+        # Counted afresh at each time, so that a run taken up from a checkpoint draws the same samples later on.
+        time, count = self._last_draw
+        self._last_draw = self.t, count + 1 if time == self.t else 1
+        return self._population.stream(f"sample/{self._last_draw}")
+
+    def _nodes_of(self, agents: Any, least: int = 1) -> np.ndarray:
+        """The nodes of these agents or indices."""
+        if isinstance(agents, Individual):
+            agents = [agents]
+        if not isinstance(agents, Iterable) or isinstance(agents, str | bytes) or getattr(agents, "ndim", 1) != 1:
+            raise InputError(
+                f"give a list of agents or of their indices, such as sample(k).indices; got {agents!r:.200}"
+            )
+        if not (isinstance(agents, np.ndarray) and agents.dtype.kind in "iu"):
+            agents = np.fromiter(map(self._index_of, agents), np.int64)
+        if len(agents) < least:
+            raise InputError("give at least one agent")
+        for extreme in (agents.min(initial=0), agents.max(initial=0)):
+            self._index_of(int(extreme))
+        if self._indices is None:
+            return agents.astype(np.int64)
+        nodes = self._once("nodes", lambda _: pd.Index(self._indices)).get_indexer(agents)
+        if (nodes < 0).any():
+            raise InputError(f"agent {agents[nodes.argmin()]} is not in this sample; its indices lists those that are")
+        return nodes
+
+    def _index_of(self, agent: Any) -> int:
+        if not isinstance(agent, Individual):
+            return checks.whole("an agent's index", agent, most=self._population.n - 1)
+        if agent.model is not self._population:
+            raise InputError(f"{agent!r:.200} belongs to another population")
+        return agent.index

@@ -1,0 +1,155 @@
+"""A genealogy as columns, for drawing, exporting and users' own array code."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from fvagents.compiled import jit
+from fvagents.genealogy.ancestry import Ancestry
+from fvagents.genealogy.passes import is_change, nearest_chosen, node_kinds, type_marks
+from fvagents.genealogy.recording import BIRTH, SAMPLE
+
+# Kinds of node beyond those of `recording`. All but the first occur in unpruned trees only.
+LIVING, DEATH, PARTNER, RECOMBINANT = range(BIRTH + 1, BIRTH + 5)
+KIND_NAMES = (
+    *("founder", "remembered", "mutation", "recombination", "intervention", "birth"),
+    *("living", "death", "partner", "recombinant"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Read-only columns, with an entry for each node or for each change of type on a branch.
+
+    Nodes 0..n−1 are the living. The others follow from the youngest to the oldest, so `parent[i] > i`, and a loop
+    over the nodes meets children before their parents. Times are the population's: they grow toward `now`.
+    """
+
+    now: float
+    n: int
+    #: −1 for a founder.
+    parent: np.ndarray
+    time: np.ndarray
+    #: A place in `KIND_NAMES`.
+    kind: np.ndarray
+    #: The agent's index for the living and the remembered, else −1.
+    index: np.ndarray
+    #: A place in `distinct_types`.
+    type_number: np.ndarray
+    #: The node below the branch on which a change lies. Changes are listed oldest first.
+    change_node: np.ndarray
+    change_time: np.ndarray
+    change_kind: np.ndarray
+    #: The type after the change, as a place in `distinct_types`.
+    change_type_number: np.ndarray
+    distinct_types: np.ndarray
+
+    def __post_init__(self) -> None:
+        for field in fields(self)[2:]:
+            getattr(self, field.name).setflags(write=False)
+
+    @classmethod
+    def of(cls, ancestry: Ancestry, indices: np.ndarray) -> "Tree":
+        """The tree of an ancestry whose individuals are the agents with these indices."""
+        n, kind, shown = len(indices), node_kinds(ancestry), shown_nodes(ancestry)
+        nodes = np.flatnonzero(shown)[::-1]
+        size = n + len(nodes)
+        renamed = size - 1 - nearest_chosen(ancestry.parent, shown)
+        above = np.concatenate([ancestry.tip, ancestry.parent[nodes]])
+
+        marks, last_mark = type_marks(ancestry)
+        codes, number_of_mark = np.unique(ancestry.mark_code[marks], return_inverse=True)
+        is_changing = is_change(ancestry.mark_kind[marks])
+        changes = ancestry.mark_node[marks[is_changing]]
+
+        index = np.full(size, -1, np.int32)
+        names_agent = (ancestry.mark_kind == SAMPLE) | (ancestry.mark_kind > BIRTH)
+        index[:n], index[renamed[ancestry.mark_node[names_agent]]] = indices, ancestry.mark_code[names_agent]
+        return cls(
+            now=ancestry.now,
+            n=n,
+            parent=np.where(above < 0, above, renamed[above]),
+            time=np.concatenate([np.full(n, ancestry.now), ancestry.time[nodes]]),
+            kind=np.concatenate([np.full(n, LIVING, np.int8), kind[nodes]]),
+            index=index,
+            type_number=number_of_mark[np.concatenate([last_mark[ancestry.tip], last_mark[nodes]])],
+            change_node=_nodes_below(changes, ancestry.parent, above),
+            change_time=ancestry.time[changes],
+            change_kind=kind[changes],
+            change_type_number=number_of_mark[is_changing],
+            distinct_types=ancestry.book.decode_all(codes),
+        )
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    @property
+    def types(self) -> np.ndarray:
+        """Each node's type."""
+        return self.distinct_types[self.type_number]
+
+    @property
+    def branch_length(self) -> np.ndarray:
+        """The time from each node's parent to it; 0 for a founder."""
+        return np.where(self.parent < 0, 0.0, np.maximum(self.time - self.time[self.parent], 0.0))
+
+    def tour(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps at which a depth-first walk enters and leaves each node.
+
+        A leaf is left at the step after it is entered. Drawn in the order of entering, no two branches cross.
+        """
+        return _tour(self.parent)
+
+    def common_ancestor(self, nodes: np.ndarray) -> int | None:
+        """The youngest node at or above all of these, if there is one."""
+        ancestor = _common_ancestor(self.parent, nodes.astype(np.int64))
+        return None if ancestor < 0 else int(ancestor)
+
+
+def shown_nodes(ancestry: Ancestry) -> np.ndarray:
+    """Which nodes of an ancestry are nodes of its tree: not the changes, which lie on branches."""
+    kind = node_kinds(ancestry)
+    shown = ~is_change(kind)
+    # The default start's founder forks at once, and the two are shown as one root.
+    if len(kind) > 1 and kind[1] == BIRTH and ancestry.time[1] == ancestry.time[0]:
+        shown[1] = False
+    return shown
+
+
+@jit
+def _nodes_below(changes: np.ndarray, parent: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The tree's node below each change. `above` is the node of the ancestry from which each of the tree's hangs."""
+    below = np.empty(len(parent), np.int32)
+    for node in range(len(above)):
+        if above[node] >= 0:
+            below[above[node]] = node
+    result = np.empty(len(changes), np.int32)
+    for i in range(len(changes) - 1, -1, -1):
+        result[i] = below[parent[changes[i]]] = below[changes[i]]
+    return result
+
+
+@jit
+def _tour(parent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # The entries past the last node, which a parent of −1 reaches, stand for a root above all founders.
+    nodes = len(parent)
+    enter, steps = np.empty(nodes + 1, np.int64), np.ones(nodes + 1, np.int64)
+    for node in range(nodes):
+        enter[node] = steps[parent[node]]
+        steps[parent[node]] += steps[node] + 1
+    enter[nodes] = -1
+    for node in range(nodes - 1, -1, -1):
+        enter[node] += enter[parent[node]]
+        steps[node] += enter[node]
+    return enter[:nodes], steps[:nodes]
+
+
+@jit
+def _common_ancestor(parent: np.ndarray, nodes: np.ndarray) -> int:
+    ancestor = nodes[0]
+    for node in nodes:
+        while node != ancestor:
+            node, ancestor = parent[min(node, ancestor)], max(node, ancestor)
+            if node < 0:
+                return -1
+    return ancestor

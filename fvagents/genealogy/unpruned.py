@@ -1,0 +1,112 @@
+"""What `genealogy="full"` adds: the table of events, and the tree with the dead in it."""
+
+import copy
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from fvagents import checks
+from fvagents.compiled import jit
+from fvagents.engine.codes import FIRST_BOXED
+from fvagents.genealogy.ancestry import Ancestry, EventLog
+from fvagents.genealogy.passes import heirs_with_remembered, type_marks
+from fvagents.genealogy.recording import BIRTH, RECOMBINATION, SAMPLE
+from fvagents.genealogy.tree import DEATH, KIND_NAMES, PARTNER, RECOMBINANT, Tree, shown_nodes
+
+_ROW_BYTES, _NODE_BYTES = 90, 120
+
+
+def event_table(log: EventLog) -> pd.DataFrame:
+    rows = len(log.time)
+    checks.fits_in_memory(f"a table of {rows:,} events", _ROW_BYTES * rows, "use a smaller n or a shorter run")
+    type_number, codes = pd.factorize(log.code)
+    columns = {
+        "t": log.time,
+        "event": pd.Categorical.from_codes(log.kind - SAMPLE, KIND_NAMES[SAMPLE : BIRTH + 1]),
+        "agent": log.agent,
+        "parent": pd.arrays.IntegerArray(log.other, log.kind != BIRTH),
+        "partner": pd.arrays.IntegerArray(log.other, log.kind != RECOMBINATION),
+        "level": pd.arrays.IntegerArray(log.level + 1, log.level < 0),
+        "type": log.book.decode_all(codes)[type_number],
+    }
+    return pd.DataFrame(columns, copy=True)
+
+
+def living_codes(ancestry: Ancestry) -> np.ndarray:
+    marks, last_mark = type_marks(ancestry)
+    return ancestry.mark_code[marks][last_mark[ancestry.tip]]
+
+
+def most_nodes(log: EventLog) -> int:
+    """A close upper bound on the nodes of the unpruned tree."""
+    recombinations = np.count_nonzero(log.kind == RECOMBINATION)
+    return int(len(log.start.parent) + len(log.start.tip) + 2 * len(log.time) + recombinations)
+
+
+def unpruned_tree(log: EventLog, now: float) -> tuple[Tree, np.ndarray]:
+    """The tree of everyone who has lived, and its nodes' names, which agree with the pruned tree's numbers.
+
+    A birth is a fork on the parent's line and a death at the end of the victim's. A recombination is a node on
+    the individual's own line, and the next node is its partner's.
+    """
+    room = most_nodes(log)
+    checks.fits_in_memory(f"the unpruned tree of {room:,} nodes", _NODE_BYTES * room, "use genealogy.pruned")
+    ancestry = _replayed(log, now, room)
+    tree = Tree.of(ancestry, np.arange(len(ancestry.tip)))
+    heirs = heirs_with_remembered(ancestry, ancestry.tip)
+    survives = (heirs > 1) | ((heirs > 0) & (ancestry.parent < 0))
+    dropped = np.concatenate([np.zeros(tree.n, bool), ~survives[shown_nodes(ancestry)][::-1]])
+    names = np.empty(len(tree), np.int64)
+    names[dropped.argsort(kind="stable")] = np.arange(len(tree))
+    return tree, names
+
+
+def _replayed(log: EventLog, now: float, room: int) -> Ancestry:
+    start = _with_codes_of(log)
+    parent, time = np.empty(room, np.int32), np.empty(room)
+    kind, code = np.full(room, BIRTH, np.int8), np.empty(room, np.int64)
+    nodes, tip = len(start.parent), start.tip.copy()
+    parent[:nodes], time[:nodes] = start.parent, start.time
+    kind[start.mark_node], code[start.mark_node] = start.mark_kind, start.mark_code
+    events = (log.time, log.kind, log.agent, log.other, log.code)
+    nodes = _replay(events, (parent, time, kind, code), nodes, tip, living_codes(start))
+    marked = np.flatnonzero(kind[:nodes] != BIRTH).astype(np.int32)
+    return Ancestry(now, parent[:nodes], time[:nodes], tip, marked, kind[marked], code[marked], start.book)
+
+
+def _with_codes_of(log: EventLog) -> Ancestry:
+    """The tree at time 0 in the log's codes. The log's own book may have forgotten types that died out early."""
+    start, book = log.start, copy.copy(log.book)
+    book.hold(dict(book.boxed))
+    codes, boxed = start.mark_code.copy(), start.mark_code >= FIRST_BOXED
+    codes[boxed] = [book.encode(start.book.decode(code)) for code in codes[boxed].tolist()]
+    return dataclasses.replace(start, mark_code=codes, book=book)
+
+
+@jit
+def _replay(
+    events: tuple[np.ndarray, ...], columns: tuple[np.ndarray, ...], nodes: int, tip: np.ndarray, code_of: np.ndarray
+) -> int:
+    """Append each event's nodes to the columns, and return their new length."""
+    times, kinds, agents, others, codes = events
+    parent, time, kind, code = columns
+
+    def extend(node: int, agent: int, t: float, node_kind: int, node_code: int) -> int:
+        parent[node], time[node], kind[node], code[node] = tip[agent], t, node_kind, node_code
+        tip[agent] = node
+        return node + 1
+
+    for row in range(len(times)):
+        t, event, agent, other = times[row], kinds[row], agents[row], others[row]
+        if event == BIRTH:
+            nodes = extend(nodes, agent, t, DEATH, agent)
+            nodes = extend(nodes, other, t, BIRTH, other)
+            tip[agent] = tip[other]
+        elif event != RECOMBINATION or codes[row] != code_of[agent]:
+            nodes = extend(nodes, agent, t, event, agent if event == SAMPLE else codes[row])
+        if event == RECOMBINATION:
+            nodes = extend(nodes, other, t, PARTNER, other)
+            nodes = extend(nodes, agent, t, RECOMBINANT, agent)
+        code_of[agent] = codes[row]
+    return nodes
