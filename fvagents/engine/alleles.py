@@ -15,7 +15,7 @@ def start_table(s: State, codes: np.ndarray, allele_of: np.ndarray) -> None:
     k = len(codes)
     room = max(64, 1 << k.bit_length())
     s.count, s.alleles, s.place, s.next_in_bucket = np.zeros((4, room), np.int32)
-    s.code, s.strength, s.allele_of = np.empty(room, np.int64), np.empty(room), allele_of
+    s.code, s.strength, s.allele_of = np.empty(room, np.int64), np.full(room, np.nan), allele_of
     s.code[:k] = codes
     s.k = k
     _index(s, room)
