@@ -195,6 +195,8 @@ def _given_or_rebuilt(given: Any, stored: Stored) -> Any:
 def _pack_engine(population: Population, packer: Packer) -> Stored:
     stored = {"snapshot": packer.pack(snapshot.take(population._engine), "the population's types")}
     stored["progress"] = packer.pack({name: getattr(population, name) for name in _PROGRESS}, "population.running")
+    if population._genealogy is not None:
+        stored["last_sample"] = population._genealogy._last_draw
     if (source := population._source) is not None and (start := source.log_start) is not None:
         tree = {field.name: getattr(start, field.name) for field in dataclasses.fields(start) if field.name != "book"}
         stored["log_start"] = packer.pack(
@@ -207,6 +209,8 @@ def _unpack_progress(population: Population, stored: Stored, unpacker: Unpacker)
     progress = unpacker.unpack(stored["progress"])
     for name in _PROGRESS:
         setattr(population, name, progress[name])
+    if "last_sample" in stored:
+        population.genealogy._last_draw = tuple(stored["last_sample"])
     if (source := population._source) is not None and "log_start" in stored:
         book = Codebook(population.mutation.names)
         tree, boxed, book.whole_floats, source.start_levels = unpacker.unpack(stored["log_start"])

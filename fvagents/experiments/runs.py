@@ -15,9 +15,9 @@ from typing import Any
 import pandas as pd
 
 from fvagents.errors import InputError
-from fvagents.experiments import tables
 from fvagents.experiments.scenario import Scenario
 from fvagents.experiments.scenario_files import RUN_FORMAT, RUN_RECORD, read_record
+from fvagents.experiments.tables import read_table, write_table
 from fvagents.files import UNFINISHED, locked, write_whole
 from fvagents.measure import Measure
 from fvagents.population import Population
@@ -27,10 +27,10 @@ CHECKPOINT = "checkpoint.npz"
 
 # By the name in a scenario's `export`: the file, and what writes it.
 _EXPORTS: dict[str, tuple[str, Callable[[Population, Path], object]]] = {
-    "newick": ("tree.nwk", lambda pop, path: path.write_text(pop.genealogy.to_newick() + "\n", encoding="utf-8")),
-    "graphml": ("tree.graphml", lambda pop, path: pop.genealogy.to_graphml(path)),
-    "tskit": ("tree.trees", lambda pop, path: pop.genealogy.to_tskit().dump(path)),
-    "events": ("events.parquet", lambda pop, path: tables.write_table(_columns(pop.genealogy.events()), path)),
+    "newick": ("tree.nwk", lambda population, path: population.genealogy.to_newick(path)),
+    "graphml": ("tree.graphml", lambda population, path: population.genealogy.to_graphml(path)),
+    "tskit": ("tree.trees", lambda population, path: population.genealogy.to_tskit(path)),
+    "events": ("events.parquet", lambda population, path: write_table(population.genealogy.events, path)),
     "checkpoint": (CHECKPOINT, Population.save),
 }
 _LIBRARIES = ("fvagents", "mesa", "numba", "numpy", "scipy", "pandas", "pyarrow")
@@ -69,7 +69,7 @@ class Run:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """As `population.genealogy.events()`."""
+        """As `population.genealogy.events`."""
         return self._table(_EXPORTS["events"][0])
 
     @cached_property
@@ -80,7 +80,7 @@ class Run:
 
     def _table(self, name: str) -> pd.DataFrame:
         if (self.folder / name).is_file():
-            return tables.read_table(self.folder / name)
+            return read_table(self.folder / name)
         if name not in self.record["files"]:
             raise InputError(f"{self.folder} has no {name}, because its scenario did not ask for it")
         unfinished = f"; the run is unfinished, so use `fvagents run {self.folder} --resume`"
@@ -175,19 +175,18 @@ class RunWriter:
 
     def write_history(self, population: Population) -> None:
         self.begin(population)
-        self._write_table(HISTORY, population.datacollector.model_vars)
+        write_table(population.datacollector.model_vars, self.folder / HISTORY)
         if self.scenario.collect_agents:
-            self._write_table(AGENT_HISTORY, _columns(population.agent_history))
+            write_table(population.agent_history, self.folder / AGENT_HISTORY)
 
     def finish(self, population: Population) -> Run:
-        """Write the results. An export that the final tree does not allow is left out, and listed in `skipped`."""
+        """Write the results. An export that is refused, as too large, is left out, and listed in `skipped`."""
         self.write_history(population)
         measure, skipped = population.measure, {}
-        self._write_table(MEASURE, {"type": measure.types, "count": measure.counts})
+        write_table({"type": measure.types, "count": measure.counts}, self.folder / MEASURE)
         for name, write in map(_EXPORTS.__getitem__, self.scenario.export):
             try:
-                with write_whole(self.folder / name) as temporary:
-                    write(population, temporary)
+                write(population, self.folder / name)
             except InputError as error:
                 skipped[name] = str(error)
         # With the checkpoint, a skipped export can still be made in another way.
@@ -198,10 +197,6 @@ class RunWriter:
         if CHECKPOINT not in self.files:
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
         return Run(self.folder, self._write_record(population, finished=True, skipped=skipped))
-
-    def _write_table(self, name: str, columns: dict[str, Any]) -> None:
-        with write_whole(self.folder / name) as temporary:
-            tables.write_table(columns, temporary)
 
     def _write_record(self, population: Population, **entries: Any) -> dict[str, Any]:
         record = {
@@ -273,7 +268,3 @@ def _summary(population: Population) -> dict[str, Any]:
     }
     summary = {name: getattr(population, name) for name in names}
     return summary | {name: value for name, value in numbers.items() if name not in summary}
-
-
-def _columns(table: pd.DataFrame) -> dict[str, Any]:
-    return {name: column.to_numpy() for name, column in table.items()}

@@ -5,7 +5,7 @@ text, in a column whose metadata says so.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,17 @@ import pyarrow.parquet as pq
 from fvagents.engine.codes import WHOLE_LIMIT
 from fvagents.errors import InputError
 from fvagents.experiments.scenario_parts import as_type
+from fvagents.files import write_whole
 
 _AS_JSON = {b"types": b"json"}
+_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
 
 
-def write_table(columns: Mapping[str, Any], path: Path) -> None:
-    """Write columns, each a list or an array. A column of dicts becomes a Parquet map."""
+def write_table(columns: Mapping[str, Any] | pd.DataFrame, path: Path) -> None:
+    """Write columns, each a list or an array, whole or not at all. A column of dicts becomes a Parquet map."""
     fields, arrays = [], []
     for name, values in columns.items():
-        is_mapping = len(values) > 0 and isinstance(values[0], dict)
+        is_mapping = isinstance(values, list) and isinstance(values[0], dict)
         array, as_json = _as_arrow([*chain.from_iterable(values)] if is_mapping else values)
         if is_mapping:
             offsets = pa.array([*accumulate(map(len, values), initial=0)], pa.int32())
@@ -34,13 +36,15 @@ def write_table(columns: Mapping[str, Any], path: Path) -> None:
         fields.append(pa.field(name, array.type, metadata=_AS_JSON if as_json else None))
         arrays.append(array)
     table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-    pq.write_table(table, path, compression="zstd", write_page_checksum=True)
+    with write_whole(path) as temporary, temporary.open("wb") as file:
+        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
 
 
-def _as_arrow(values: Sequence[Any] | np.ndarray) -> tuple[Any, bool]:
+def _as_arrow(values: Any) -> tuple[Any, bool]:
     """The array, and whether it is JSON text."""
-    if isinstance(values, np.ndarray) and values.dtype != object:
+    if not isinstance(values, list) and values.dtype != object:
         return pa.array(values), False
+    values = list(values)
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str} or kinds <= {float, np.float64} or kinds == {bool}:
         return pa.array(values), False
@@ -66,7 +70,7 @@ def read_table(path: Path) -> pd.DataFrame:
         elif field.metadata == _AS_JSON:
             columns[field.name] = pd.Series(_values(column, field), dtype=object)
         else:
-            columns[field.name] = column.to_pandas()
+            columns[field.name] = column.to_pandas(types_mapper=_NULLABLE.get if column.null_count else None)
     return pd.DataFrame(columns)
 
 
