@@ -4,9 +4,11 @@ import numpy as np
 from numpy import uint64
 
 from fvagents.compiled import inline, kernel, piece
+from fvagents.engine.machine import either
 from fvagents.engine.state import NOBODY, State, state_at
 
 _COLUMNS = ("count", "code", "strength", "alleles", "place", "next_in_bucket")
+_SPARE_COUNTS = 32
 _GOLDEN = uint64(0x9E3779B97F4A7C15)
 
 
@@ -14,8 +16,8 @@ def start_table(s: State, codes: np.ndarray, allele_of: np.ndarray) -> None:
     """Fill the table with distinct codes, each carried by at least one agent."""
     k = len(codes)
     room = max(64, 1 << k.bit_length())
-    s.count, s.alleles, s.place, s.next_in_bucket = np.zeros((4, room), np.int32)
     s.code, s.strength, s.allele_of = np.empty(room, np.int64), np.full(room, np.nan), allele_of
+    s.count, s.alleles, s.place, s.next_in_bucket = np.zeros((4, room + _SPARE_COUNTS), np.int32)
     s.code[:k] = codes
     s.k = k
     _index(s, room)
@@ -23,7 +25,7 @@ def start_table(s: State, codes: np.ndarray, allele_of: np.ndarray) -> None:
 
 
 def widen_table(s: State) -> None:
-    s.grow(_COLUMNS, 2 * s.allele_room)
+    s.grow(_COLUMNS, 2 * s.allele_room + _SPARE_COUNTS)
     _index(s, 2 * s.allele_room)
 
 
@@ -37,6 +39,9 @@ def _rehash(address: int, room: int) -> None:
     s = state_at(address)
     for row in range(s.allele_room, room):
         s.alleles[row] = s.place[row] = row
+        s.count[row] = 0
+    for row in range(room, room + _SPARE_COUNTS):
+        s.count[row] = 1
     s.allele_room = room
     for row in range(room):
         s.bucket[row] = NOBODY
@@ -84,14 +89,17 @@ def allele_for(s: State, code: int) -> int:
 
 
 @inline
-def carry(s: State, agent: int, allele: int) -> int:
-    """Give an agent an allele. Returns the one that this makes extinct, for `release`, or NOBODY."""
+def carry(s: State, agent: int, allele: int) -> tuple[int, bool]:
+    """Give an agent an allele. Returns its old one, and whether that has died out and needs `release`."""
     old = s.allele_of[agent]
     s.allele_of[agent] = allele
-    s.count[allele] += 1
-    left = s.count[old] - 1
-    s.count[old] = left
-    return old if left == 0 else NOBODY
+    # Most copies change nothing. Counting those in spare cells keeps events from queueing for the commonest count.
+    spare = s.allele_room + (agent & (_SPARE_COUNTS - 1))
+    gains, loses = either(old == allele, spare, allele), either(old == allele, spare, old)
+    s.count[gains] += 1
+    left = s.count[loses] - 1
+    s.count[loses] = left
+    return old, left == 0
 
 
 @piece

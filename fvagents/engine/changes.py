@@ -7,8 +7,8 @@ from fvagents.genealogy import recording
 
 
 @inline
-def be_born(s: State, victim: int, parent: int, t: float, has_tree: int, inheriting: int) -> int:
-    """Replace the victim by a copy of the parent. Returns the allele made extinct, for `release`, or NOBODY."""
+def be_born(s: State, victim: int, parent: int, t: float, has_tree: int, inheriting: int) -> tuple[int, bool]:
+    """Replace the victim by a copy of the parent. Returns what `carry` does."""
     if has_tree:
         recording.record_fork(s, parent, victim, t)
     if inheriting:
@@ -20,9 +20,9 @@ def be_born(s: State, victim: int, parent: int, t: float, has_tree: int, inherit
 def change_type(s: State, agent: int, code: int, cause: int, partner: int) -> None:
     s.old_code = code_of(s, agent)
     s.changes += 1
-    extinct = carry(s, agent, allele_for(s, code))
-    if extinct != NOBODY:
-        release(s, extinct)
+    lost, dies_out = carry(s, agent, allele_for(s, code))
+    if dies_out:
+        release(s, lost)
     # A mutation counts even when it draws the old type again.
     if s.has_tree and (cause == recording.MUTATION or code != s.old_code):
         recording.record_mark(s, agent, cause, code)

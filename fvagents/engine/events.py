@@ -4,6 +4,7 @@ from fvagents.compiled import inline, kernel, piece
 from fvagents.engine import schedule
 from fvagents.engine.alleles import release
 from fvagents.engine.changes import be_born, change_type
+from fvagents.engine.machine import either, prefetch, unaliased
 from fvagents.engine.random import uniform
 from fvagents.engine.state import (
     ASK_PROPOSAL,
@@ -28,7 +29,6 @@ from fvagents.engine.state import (
     State,
     state_at,
 )
-from fvagents.engine.struct import prefetch, unaliased
 from fvagents.forces import weights
 from fvagents.forces.mutation import draw_mutant
 from fvagents.forces.recombination import draw_recombinant
@@ -153,9 +153,9 @@ def _carry_out(s: State) -> None:
     if s.outcome == BIRTH:
         if s.inserted_level != NOBODY:
             lookdown.insert(s, s.victim, s.inserted_level)
-        extinct = be_born(s, s.victim, s.parent, s.t, s.has_tree, s.inheriting)
-        if extinct != NOBODY:
-            release(s, extinct)
+        lost, dies_out = be_born(s, s.victim, s.parent, s.t, s.has_tree, s.inheriting)
+        if dies_out:
+            release(s, lost)
         if s.has_log:
             recording.log_event(s, recording.BIRTH, s.victim, s.parent, s.inserted_level)
         s.births += 1
@@ -181,7 +181,6 @@ def _play_copies(s: State, until: float) -> bool:
 @piece
 def _copy_loops(s: State, until: float) -> int:
     """One loop, compiled once for each common case so that it tests only what it must."""
-    unaliased(s)
     needs = (
         _TREE * s.has_tree
         | _LARGE * (s.n > _FITS_IN_CACHE)
@@ -208,9 +207,10 @@ def _copy_loops(s: State, until: float) -> int:
 @inline
 def _copy_loop(s: State, until: float, needs: int) -> int:
     """Stops before any other kind of event, and after one that makes an allele extinct, which it returns."""
+    unaliased(s)
     j, t, extinct, rejected = s.cursor, s.last_event, NOBODY, 0
     end = min(s.size, j + s.node_room - s.nodes) if needs & _TREE else s.size
-    while j < end and s.kind[j] == (WEIGHED if needs & _WEIGHTS else COPY) and extinct == NOBODY:
+    while j < end and s.kind[j] == (WEIGHED if needs & _WEIGHTS else COPY):
         victim, parent, wait = s.victims[j], s.parents[j], s.wait[j] * s.mean_wait
         if needs & _LARGE:
             _look_ahead(s, j + schedule.AHEAD, needs & _TREE)
@@ -227,13 +227,16 @@ def _copy_loop(s: State, until: float, needs: int) -> int:
             g = weights.table_weight(s, weights.weighed_agent(s, victim, parent), s.partners[j])
             # A rejected victim copies itself. That changes nothing, and spares a branch that cannot be predicted.
             rejects = s.chance[j] * s.g_high >= g
-            parent ^= (parent ^ victim) & -int(rejects)
+            parent = either(rejects, victim, parent)
             rejected += rejects
         if needs & _INSERTION:
             victim, parent, level = lookdown.aim_insertion(s, victim, parent)
             lookdown.insert(s, victim, level)
-        extinct = be_born(s, victim, parent, t, needs & _TREE, needs & _INHERITANCE)
         j += 1
+        lost, dies_out = be_born(s, victim, parent, t, needs & _TREE, needs & _INHERITANCE)
+        if dies_out:
+            extinct = lost
+            break
     s.births += j - s.cursor - rejected
     s.cursor, s.last_event = j, t
     return extinct

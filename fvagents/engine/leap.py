@@ -13,8 +13,9 @@ import numpy as np
 from fvagents import checks
 from fvagents.compiled import inline, kernel, piece
 from fvagents.engine import random, schedule
+from fvagents.engine.machine import prefetch
 from fvagents.engine.state import CANDIDATE, COPY, MUTATION, NOBODY, RECOMBINATION, URN_DRAW, State, state_at
-from fvagents.engine.struct import Indices, prefetch
+from fvagents.engine.struct import Indices
 from fvagents.forces.weights import draw_partner
 
 _COLUMNS = ("kind", "wait", "victims", "parents", "partners")

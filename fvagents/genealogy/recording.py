@@ -10,8 +10,8 @@ import numpy as np
 from fvagents import checks
 from fvagents.compiled import inline, kernel, piece
 from fvagents.engine.alleles import code_of
+from fvagents.engine.machine import prefetch
 from fvagents.engine.state import NOBODY, State, state_at
-from fvagents.engine.struct import prefetch
 
 # Kinds of mark, and of entry in the log. A SAMPLE mark holds the agent's index in place of a code.
 FOUNDER, SAMPLE, MUTATION, RECOMBINATION, INTERVENTION, BIRTH = range(6)

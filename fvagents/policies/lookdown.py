@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fvagents import checks
 from fvagents.compiled import inline, piece
+from fvagents.engine.machine import shift_up
 from fvagents.engine.state import MUTATION, State
-from fvagents.engine.struct import shift_up
 from fvagents.errors import InputError
 from fvagents.forces.mutation import Mutation
 from fvagents.forces.selection import Selection
