@@ -7,6 +7,7 @@ import typer
 from fvagents.cli.fit import fit
 from fvagents.cli.models import models
 from fvagents.cli.run import run
+from fvagents.cli.verify import verify
 from fvagents.errors import InputError
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ def _group() -> None:
 app.command()(run)
 app.command()(models)
 app.command()(fit)
+app.command()(verify)
 
 
 def main() -> None:

@@ -48,6 +48,7 @@ def cases() -> Iterator[Case]:
     yield from _levels()
     yield from _interventions()
     yield from _starts()
+    yield from _precise()
 
 
 def _leaps(model: Model) -> bool:
@@ -80,7 +81,10 @@ def _python_forms() -> Iterator[tuple[str, Model]]:
     for (name, policy), selection in product(POLICIES.items(), ("fertility", "viability")):
         for form, alleles in (("frequency", _CLASSES), ("attribute", _THREE), ("property", _KERNEL)):
             if (form == "frequency" or name != "urn") and (form != "property" or name == "moran"):
-                yield f"forms/{name}/{selection}/{form}", Model(4, 2.0, alleles, policy, force(selection, alleles, form))
+                yield (
+                    f"forms/{name}/{selection}/{form}",
+                    Model(4, 2.0, alleles, policy, force(selection, alleles, form)),
+                )
     for selection in ("neutral", "fertility", "game"):
         yield f"forms/python-varying-rate/{selection}", Model(4, 2.0, _THREE, UnlikePairs(), force(selection, _THREE))
 
@@ -171,7 +175,9 @@ def _levels() -> Iterator[Case]:
             yield from _with_each_engine(f"levels/{name}/{variant}", replace(model, by_level=True))
     for engine, shuffle in product(("events", "leap"), (True, False)):
         model = Model(4, 1.0, TWO, LookDown(shuffle=shuffle), engine=engine, dt=0.15, by_level=True)
-        yield law_at(f"levels/{engine}/insert/{'shuffled' if shuffle else 'ordered'}-start", model, [1, 0, 0, 1], 2, 800)
+        yield law_at(
+            f"levels/{engine}/insert/{'shuffled' if shuffle else 'ordered'}-start", model, [1, 0, 0, 1], 2, 800
+        )
 
 
 def _interventions() -> Iterator[Case]:
@@ -207,3 +213,9 @@ def _starts() -> Iterator[Case]:
                 yield law_at(f"start/{engine}/{types}/{selection}", model, [0, 0, 1, 2], 2, 600)
     paired = Model(4, 1.0, TWO, force=force("diploid", TWO, paired=True, pairing_rate=1.0), dt=0.05)
     yield law_at("start/events/random-mates", paired, [0, 0, 1, 1], 1, 800)
+
+
+def _precise() -> Iterator[Case]:
+    """Samples large enough to show an error of 5% in a single rate."""
+    yield from _with_each_engine("precise/moran", Model(6, 4.0, _THREE, dt=0.12), size=70_000)
+    yield transitions("precise/events/pitman", Model(8, 4.0, UNIFORM, Urn(0.3), dt=0.08), size=100_000)

@@ -87,7 +87,12 @@ ALLELES = {
     "matrix": Alleles(f"mutation matrix {_MATRIX}", MatrixMutation(_MATRIX), "matrix", _MATRIX),
     "stepwise": Alleles("stepwise, read modulo 3", Stepwise(), "matrix", (1 - np.eye(3)) / 2, lambda x: x % 3),
     "kernel": Alleles(
-        "a Python kernel on three words", KernelMutation(_next_word), "matrix", _MATRIX, _WORDS.index, _WORDS.__getitem__
+        "a Python kernel on three words",
+        KernelMutation(_next_word),
+        "matrix",
+        _MATRIX,
+        _WORDS.index,
+        _WORDS.__getitem__,
     ),
     "infinite": Alleles(
         "infinite alleles, classed as below or above 0.6",
