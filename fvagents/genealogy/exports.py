@@ -39,7 +39,8 @@ def to_newick(tree: Tree, labels: Labels) -> str:
     pieces = np.full(2 * len(tree), "", object)
     pieces[enter] = np.array(["", "(", ",", ",("], object)[forks + 2 * follows_sibling]
     pieces[leave] = ends + lengths
-    return "".join(pieces.tolist())
+    # Some readers take a last line break for one more tree.
+    return "".join(pieces.tolist()).rstrip()
 
 
 def _labels(tree: Tree, nodes: np.ndarray, labels: Labels) -> list[str]:

@@ -35,19 +35,13 @@ def check_text_fits(nodes: int) -> None:
 def to_networkx(tree: Tree, names: np.ndarray, agents: Sequence[Any]) -> nx.DiGraph:
     """`agents` are those of the first nodes."""
     types = tree.distinct_types.tolist()
-    data = [
-        {"time": time, "type": types[number], "kind": KIND_NAMES[kind]}
-        for time, number, kind in _rows(tree.time, tree.type_number, tree.kind)
-    ]
-    named = np.flatnonzero(tree.index >= 0)
-    for node, index in _rows(named, tree.index[named]):
-        data[node]["index"] = index
-    for attributes, agent in zip(data, agents, strict=False):
-        attributes["agent"] = agent
     graph, name, changes = nx.DiGraph(t=tree.now), names.tolist(), _changes_by_node(tree, types)
-    graph.add_nodes_from(name)
-    for node, attributes in zip(name, data, strict=True):
-        graph.nodes[node].update(attributes)
+    for node, time, number, kind, index in _rows(names, tree.time, tree.type_number, tree.kind, tree.index):
+        graph.add_node(node, time=time, type=types[number], kind=KIND_NAMES[kind])
+        if index >= 0:
+            graph.nodes[node]["index"] = index
+    for node, agent in enumerate(agents):
+        graph.nodes[node]["agent"] = agent
     for parent, child, length, partner in _edges(tree):
         on_branch = () if partner else tuple(changes.get(child, ()))
         graph.add_edge(name[parent], name[child], branch_length=length, mutations=on_branch, partner=partner)
