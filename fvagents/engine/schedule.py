@@ -14,7 +14,7 @@ from fvagents.policies.lookdown import REPLACEMENT, aim_replacements
 
 BLOCK = random.WORD_BUFFER
 # The event loop looks this far ahead, to have the agents' rows in the cache in time.
-AHEAD = 24
+AHEAD = 48
 _MANY_CANDIDATES = 0.06
 
 

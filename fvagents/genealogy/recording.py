@@ -22,7 +22,7 @@ LOG_COLUMNS = ("log_time", "log_kind", "log_agent", "log_other", "log_level", "l
 LOG_BYTES = 29
 TREE_BYTES = 100
 
-_AHEAD = 24
+_AHEAD = 64
 
 
 def start_tree(s: State, founder_codes: np.ndarray, tip: np.ndarray) -> None:
@@ -46,7 +46,7 @@ def widen_tree(s: State) -> None:
     # Pruning costs about n log(room/n), so a small tree gets many times the room that it needs.
     spare = max(s.nodes, 2 * s.n, min(256 * s.n, 2**18))
     if s.node_room - s.nodes < spare // 2:
-        s.node_room = checks.whole("the number of nodes in the tree", s.nodes + spare, most=2**31 - 1)
+        s.node_room = checks.whole("the number of nodes in the tree", max(s.nodes, s.n) + spare, most=2**31 - 1)
         s.grow(NODE_COLUMNS, s.node_room)
         s.node_scratch = np.zeros(s.node_room, np.int32)
     # Marks may fill their table only after enough events to pay for a pruning.
@@ -124,6 +124,7 @@ def _count_heirs(s: State) -> None:
     """Count in `node_scratch` each node's children that lead to the living or the remembered."""
     heirs, parent_of = s.node_scratch, s.node_parent
     for agent in range(s.n):
+        prefetch(heirs, s.tip[min(agent + _AHEAD, s.n - 1)])
         heirs[s.tip[agent]] += 1
     for mark in range(s.marks):
         if s.mark_kind[mark] == SAMPLE:
@@ -177,6 +178,7 @@ def _compact(s: State, first_change: int) -> None:
                 marks_kept += 1
         node += 1
     for agent in range(s.n):
+        prefetch(heirs, s.tip[min(agent + _AHEAD, s.n - 1)])
         s.tip[agent] = heirs[s.tip[agent]]
     for node in range(nodes):
         heirs[node] = 0
