@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 
 import typer
 
+from fvagents.errors import InputError
 from fvagents.experiments.runs import Run, RunWriter
 from fvagents.population import Population
 
@@ -37,7 +38,7 @@ def carry_out(writer: RunWriter, checkpoint_every: float | None) -> Run:
     except KeyboardInterrupt:
         watch.stop()
         raise typer.Exit(128 + watch.signal) from None
-    except ValueError:
+    except (InputError, MemoryError):
         if watch.steps:
             writer.write_history(population)
         raise

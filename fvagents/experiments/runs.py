@@ -16,7 +16,7 @@ import pandas as pd
 
 from fvagents.errors import InputError
 from fvagents.experiments.scenario import Scenario
-from fvagents.experiments.scenario_files import RUN_FORMAT, RUN_RECORD, read_record
+from fvagents.experiments.scenario_files import RUN_FORMAT, RUN_RECORD, read_record, type_orders
 from fvagents.experiments.tables import read_table, write_table
 from fvagents.files import UNFINISHED, locked, write_whole
 from fvagents.measure import Measure
@@ -199,9 +199,11 @@ class RunWriter:
         return Run(self.folder, self._write_record(population, finished=True, skipped=skipped))
 
     def _write_record(self, population: Population, **entries: Any) -> dict[str, Any]:
+        scenario = self.scenario.entries() | {"seed": population.seed}
         record = {
             "format": RUN_FORMAT,
-            "scenario": self.scenario.entries() | {"seed": population.seed},
+            "scenario": scenario,
+            **type_orders(scenario),
             "seed": population.seed,
             # Later steps of an unfinished run may yet take the other engine.
             "engine": population.engine if entries["finished"] else None,

@@ -1,6 +1,7 @@
 """Finding and reading scenarios, and changing their entries. Nothing here checks a model, or imports one."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -55,7 +56,7 @@ def read_entries(source: Source | None, settings: Iterable[str] = ()) -> dict[st
     if source is not None:
         path = find_scenario(source)
         entries = _parse(path)
-        if "format" in entries and path.suffix == ".json":
+        if "format" in entries and path.suffix.lower() == ".json":
             record = _checked_record(path, entries)
             pinned = {"engine": record["engine"]} if record.get("engine") in ("events", "leap") else {}
             entries = record["scenario"] | pinned
@@ -77,20 +78,37 @@ def _checked_record(path: Path, record: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{path} is not the record of a run: it needs a format and a scenario")
     if record.get("seed") != record["scenario"].get("seed"):
         raise InputError(f"{path} has one seed and its scenario another; for a new seed use --set seed=...")
+    for key, now in type_orders(record["scenario"]).items():
+        then = record.get(key, now)
+        if isinstance(then, list) and then != now and sorted(map(str, then)) == sorted(now):
+            raise InputError(
+                f"{path} has had its keys sorted, which would change the run; put the types back as in {key}"
+            )
     return record
+
+
+def type_orders(entries: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The keys of the tables whose order matters, which tools for JSON need not keep."""
+    mutation = entries.get("mutation")
+    base = mutation.get("base") if isinstance(mutation, dict) and mutation.get("kind") == "finite-alleles" else None
+    tables = {"base_order": base, "initial_order": entries.get("initial")}
+    return {key: list(table) for key, table in tables.items() if isinstance(table, dict)}
 
 
 def _parse(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES // 2**20} MiB, the limit for a scenario")
-    language = "JSON" if path.suffix == ".json" else "TOML"
+    language = "JSON" if path.suffix.lower() == ".json" else "TOML"
     try:
         text = path.read_text(encoding="utf-8-sig")
         entries = json.loads(text, object_pairs_hook=_no_repeats) if language == "JSON" else tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid {language}: {error}") from None
+        # Quoting the line shows what cannot be seen, such as a no-break space.
+        place = re.search(r"line (\d+)", str(error))
+        line = f". That line is {text.split(chr(10))[int(place[1]) - 1]!r:.200}" if place else ""
+        raise InputError(f"{path} is not valid {language}: {error}{line}") from None
     if not isinstance(entries, dict):
         raise InputError(f"{path} must hold keys and their values, such as n and theta")
     return entries

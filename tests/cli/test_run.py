@@ -60,6 +60,13 @@ def test_the_first_command_and_its_replay():
     assert fv.read_run("other").record["seed"] != first.record["seed"]
 
 
+def test_a_record_whose_types_were_reordered_is_not_passed_off_as_the_run():
+    run("game", *sets("until=0.1"))
+    Path("sorted.json").write_text(json.dumps(fv.read_run("runs/game").record, sort_keys=True))
+    with pytest.raises(InputError, match="keys sorted"):
+        run("sorted.json")
+
+
 def test_a_run_that_took_both_engines_is_replayed_with_both():
     run(*sets("n=2000", "theta=2", "until=1.000001"), "--out", "a")
     run("a", "--out", "b")

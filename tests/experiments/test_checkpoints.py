@@ -99,7 +99,7 @@ def test_functions_are_passed_again_and_missing_ones_named(path):
     continues_alike(lambda: fv.Population(30, 3, initial=np.zeros((30, 6), bool), dt=0.1, rng=1, **own), path, **own)
     with pytest.raises(InputError, match=r"mutation= \(with flip\); selection= \(with ones\).*'measure'.*'bits'"):
         fv.load(path)
-    with pytest.raises(InputError, match="selection=.* is not what the checkpoint was saved with"):
+    with pytest.raises(InputError, match=r"selection=.* is not what the checkpoint was saved with"):
         fv.load(path, **own | {"selection": fv.Fertility(ones, bounds=(0, 7))})
     with pytest.raises(InputError, match="collect has 'other'"):
         fv.load(path, **own | {"collect": {"other": len}})

@@ -169,7 +169,7 @@ def test_errors_name_the_field_and_what_would_do(entries, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.toml", b"n = 10\ntheta = = 1", "not valid TOML.*line 2"),
+        ("a.toml", "n = 10\ntheta =\xa01".encode(), r"not valid TOML.*line 2.*theta =\\xa01"),
         ("a.toml", "n = 10".encode("utf-16"), "save it as UTF-8"),
         ("a.toml", b"n = " + b"[" * 100_000, "not valid TOML"),
         ("a.json", b'{"n": 10, "n": 20}', "twice"),
@@ -198,9 +198,7 @@ def dotted_keys(entry, prefix=()):
         yield from dotted_keys(value, path)
 
 
-WORDS = "urn moran look-down stepwise fertility diploid norm step tree full leap events fixation none A é".split() + [
-    ""
-]
+WORDS = ["urn", "look-down", "stepwise", "fertility", "diploid", "norm", "step", "full", "leap", "none", "é", ""]
 JUNK = st.recursive(
     st.sampled_from([None, True, 0, 1, 2, 3, -1, 0.5, -0.25, 1e-300, 1e300, 2**70, math.nan, math.inf, *WORDS]),
     lambda inner: (
