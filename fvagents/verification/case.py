@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -45,10 +45,10 @@ class Finding:
         return min(1.0, len(self.tests) * float(np.nan_to_num([*self.tests.values()]).min()))
 
 
-def joined(findings: dict[str, Finding], picture: Picture | None = None) -> Finding:
-    """Several named findings as one, with the last one's picture unless another is given."""
+def joined(findings: dict[str, Finding]) -> Finding:
+    """Several named findings about one sample as one, with the last one's picture."""
     tests = {f"{part}: {name}": p for part, finding in findings.items() for name, p in finding.tests.items()}
-    return Finding(tests, picture or [*findings.values()][-1].picture, sum(one.sample for one in findings.values()))
+    return replace([*findings.values()][-1], tests=tests)
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def _strip(x: _Axis, places: Any, residuals: Any) -> str:
 
 
 def _legend(series: list[Series], colours: dict[str, str]) -> str:
-    parts, left = [], float(_LEFT)
+    parts, left = [], _LEFT - 24.0
     for label, colour in colours.items():
         for style in (one.style for one in series if one.label == label):
             if style == "bars":
@@ -134,5 +134,5 @@ def _legend(series: list[Series], colours: dict[str, str]) -> str:
                 places = [left + 9] if style == "dots" else [left, left + 18]
                 parts.append(_marks(style, places, [11] * len(places), colour))
         parts.append(_text(left + 22, 15, label, "start"))
-        left += 30 + 0.92 * _LETTER_WIDTH * len(label)
+        left += 32 + _LETTER_WIDTH * len(label)
     return "".join(parts)

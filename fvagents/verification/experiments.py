@@ -50,7 +50,7 @@ def law_at(name: str, model: Model, codes: Sequence[int] | None, steps: int, siz
         states = map(model.state_of, replicates(model, codes, steps, size, rng))
         return statistics.against_chances(states, exact.of(model.state_in_chain), "state")
 
-    start = "the default start" if codes is None else f"the start {list(codes)}"
+    start = "the default start" if codes is None else model.state_of_codes(codes)
     return Case(name, f"The exact chain's law at t = {steps * model.dt:g}, from {start}.", str(model), size, experiment)
 
 

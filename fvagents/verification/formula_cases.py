@@ -122,7 +122,7 @@ def _at_jumps(model: Model, read: Callable[[Population], Any], size: int, rng: n
 
 def _semi_markov() -> Iterator[Case]:
     small = Model(5, 1.0, UNIFORM, Urn(0.5, "semi-markov"), dt=4)
-    large = replace(small, n=20)
+    large, slow = replace(small, n=20), replace(small, n=20, dt=8)
 
     def partition_at_jumps(size: int, rng: np.random.Generator) -> Finding:
         return statistics.against_chances(
@@ -133,7 +133,7 @@ def _semi_markov() -> Iterator[Case]:
         laws = [_law_of_partitions(large, weighted) for weighted in (over_time, not over_time)]
         right, wrong = (np.bincount([*map(len, law)], [*law.values()]) for law in laws)
         if over_time:
-            values = [population.k for population in spaced(replace(large, dt=8), size, rng)]
+            values = [population.k for population in spaced(slow, size, rng)]
         else:
             values = _at_jumps(large, lambda population: population.k, size, rng)
         finding, k = statistics.against_pmf(values, right, "number of types K"), np.arange(len(wrong))
@@ -147,10 +147,10 @@ def _semi_markov() -> Iterator[Case]:
     at_jumps = "Just after a jump, Pitman's formula holds."
     over_time = "At fixed times Pitman's formula does not hold: each state is weighted by its mean wait."
     yield Case("semi-markov/at-jumps/types", at_jumps, str(large), 600, partial(types_present, False))
-    yield Case("semi-markov/over-time/types", over_time, str(large), 8000, partial(types_present, True))
+    yield Case("semi-markov/over-time/types", over_time, str(slow), 8000, partial(types_present, True))
     yield Case("semi-markov/at-jumps/partition", at_jumps, str(small), 3000, partition_at_jumps)
-    slow = replace(small, dt=12)
-    yield long_run("semi-markov/over-time/partition", over_time, slow, partial(_sampling_formula, slow, True))
+    formula = partial(_sampling_formula, small, True)
+    yield long_run("semi-markov/over-time/partition", over_time, replace(small, dt=12), formula)
 
 
 def _mean_path(

@@ -4,19 +4,22 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fvagents import collectors
+from fvagents.forces.mutation import MatrixMutation
 from fvagents.policies.moran import Moran
 from fvagents.policies.urn import Urn
 from fvagents.population import Population
+from fvagents.theory.chain import StateLaw
 from fvagents.theory.lines_of_descent import LinesOfDescent
 from fvagents.verification import statistics
 from fvagents.verification.case import Case, Finding, joined
 from fvagents.verification.experiments import replicates, spaced
-from fvagents.verification.models import Force, Model
-from fvagents.verification.stock import ALLELES, CROSSINGS, RUNNERS, TWO, UNIFORM
+from fvagents.verification.models import Alleles, Force, Model
+from fvagents.verification.stock import ALLELES, CROSSINGS, POLICIES, RUNNERS, TWO, UNIFORM
 
 _KINGMAN = "The tree is Kingman's coalescent, with mean height 2(1 − 1/n) and mean length 2 Σ 1/i over i < n."
 _TREE_STATISTICS = {"tree height": collectors.tree_height, "tree length": collectors.tree_length}
@@ -40,6 +43,12 @@ def cases() -> Iterator[Case]:
         model = Model(500, 5.0, TWO, force=Force("fertility", [0, 100]), engine=engine, dt=0.01)
         law = "The exact chain's law of a favoured type's count, two steps into a sweep from 25 copies."
         yield Case(f"large/{engine}/sweep", law, str(model), 1000, partial(_sweep, model))
+    stay = [[1 - 1e-4, 1e-4], [1e-5, 1 - 1e-5]]
+    seldom = Alleles(f"mutation matrix {stay}", MatrixMutation(stay), "matrix", stay)
+    model = Model(200, 1e5, seldom, engine="leap", dt=0.04)
+    law = "The exact chain's law of a type's count, after two steps so eventful that each is split into several leaps."
+    yield Case("large/leap/split-steps", law, str(model), 80, partial(_sweep, model))
+    yield from _weak_selection()
     yield from _both_engines()
 
 
@@ -47,7 +56,7 @@ def _kingman(model: Model, sample: Callable[..., Iterable[Population]], size: in
     n, populations = model.n, sample(model, size, rng, genealogy="tree")
     heights, lengths = np.array([[read(one) for read in _TREE_STATISTICS.values()] for one in populations]).T
 
-    def height_cdf(t: np.ndarray) -> np.ndarray:
+    def height_cdf(t: np.ndarray) -> Any:
         terms = ((-1) ** k * (2 * k - 1) * math.perm(n, k) / math.perm(n + k - 1, k) for k in range(2, n + 1))
         return 1 - sum(term * np.exp(-k * (k - 1) * t / 2) for k, term in enumerate(terms, 2))
 
@@ -85,8 +94,31 @@ def _founders(model: Model, size: int, rng: np.random.Generator) -> Finding:
 def _sweep(model: Model, size: int, rng: np.random.Generator) -> Finding:
     start = {0: model.n - 25, 1: 25}
     counts = [population.measure.count(1) for population in replicates(model, None, 2, size, rng, initial=start)]
-    law = model.chain().at(2 * model.dt, start).of(lambda state: state.counts[1])
-    return statistics.against_pmf(counts, np.array([*law.values()]), "copies of the favoured type")
+    return _against_state_law(counts, model.chain().at(2 * model.dt, start))
+
+
+def _weak_selection() -> Iterator[Case]:
+    """Few events are candidates for selection here, as in most real runs, so the engine takes another route."""
+    for policy, selection in (
+        ("moran", Force("fertility", [0, 1.4])),
+        ("moran", Force("viability", [0.7, -0.7])),
+        ("moran", Force("game", [[0, 1], [3, 2]], options={"intensity": 0.018})),
+        ("urn", Force("diploid", [[0, 0.5], [0.5, 1.4]])),
+    ):
+        for engine in ("events", "leap"):
+            model = Model(50, 4.0, TWO, POLICIES[policy], selection, engine=engine, dt=4)
+            name, law = f"large/{engine}/{policy}/weak-{selection.name}", "The exact chain's stationary law."
+            yield Case(name, law, str(model), 4000, partial(_settled, model))
+
+
+def _settled(model: Model, size: int, rng: np.random.Generator) -> Finding:
+    counts = [population.measure.count(1) for population in spaced(model, size, rng)]
+    return _against_state_law(counts, model.chain().stationary())
+
+
+def _against_state_law(counts: list[int], law: StateLaw) -> Finding:
+    chances = np.array([*law.of(lambda state: state.counts[1]).values()])
+    return statistics.against_pmf(counts, chances, "copies of type B")
 
 
 def _both_engines() -> Iterator[Case]:

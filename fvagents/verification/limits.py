@@ -49,6 +49,6 @@ def approach(stages: Sequence[Stage], limit: Cdf, draws: Any, x_label: str, allo
         places += [*dots[sound] / scale]
         residuals += [*statistics.residuals(below, len(values), exact[dots])[sound]]
     series.append(Series("limit", grid, limit(grid), "dashed"))
-    finding = joined(findings, Picture(x_label, "cumulative chance", series, (places, residuals)))
-    finding.claims = shrinks("the exact law's Kolmogorov distance from the limit", gaps, 0.05)
-    return finding
+    picture = Picture(x_label, "cumulative chance", series, (places, residuals))
+    claims = shrinks("the exact law's Kolmogorov distance from the limit", gaps, 0.05)
+    return Finding(joined(findings).tests, picture, sum(one.sample for one in findings.values()), claims)

@@ -171,7 +171,7 @@ class Model:
 
     def population(self, codes: Sequence[int] | None, rng: np.random.Generator, **options: Any) -> Population:
         """A population whose agents have these codes, or else the default start."""
-        settings = {
+        settings: dict[str, Any] = {
             "policy": self.policy,
             "mutation": self.alleles.mutation,
             "selection": self.selection,
@@ -234,6 +234,13 @@ class Model:
         types = state.arrangement or [x for x, count in enumerate(state.counts) for _ in range(count)]
         return self._name(tuple(state.classes[x] for x in types), types)
 
+    def state_of_codes(self, codes: Sequence[int]) -> str:
+        """The same name for individuals with these codes; for pairs, just their types."""
+        kinds = tuple(code % self.alleles.kinds for code in codes)
+        return _state_name(
+            kinds, tuple(map(codes.index, codes)) if self.alleles.infinite else None, self.by_level, False
+        )
+
     def _name(self, kinds: tuple[int, ...], types: Sequence[Hashable]) -> str:
         labels = tuple(map(types.index, types)) if self.alleles.infinite else None
         return _state_name(kinds, labels, self.by_level, self._paired)
@@ -241,12 +248,12 @@ class Model:
 
 @cache
 def _state_name(kinds: tuple[int, ...], labels: tuple[int, ...] | None, by_level: bool, paired: bool) -> str:
-    """A letter for each individual's kind. On infinite alleles a number after it tells the alleles apart."""
+    """A letter for each individual's kind. On infinite alleles, plus signs or numbers tell alleles apart."""
     letters = ["ABCDEF"[kind] for kind in kinds]
     if not by_level and not paired:
         if labels is None:
             return "".join(sorted(letters))
-        return " ".join(sorted(letters[label] * count for label, count in Counter(labels).items()))
+        return "+".join(sorted(letters[label] * count for label, count in Counter(labels).items()))
 
     def spelt(order: Sequence[int]) -> str:
         if labels is None:

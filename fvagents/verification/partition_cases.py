@@ -28,8 +28,9 @@ _HUGE, _ALLOWANCE = 10**7, 0.005
 
 
 def cases() -> Iterator[Case]:
-    for clock in ("constant", "markov"):
-        model = Model(60, _THETA, UNIFORM, Urn(_ALPHA, clock), dt=4)
+    # At the larger α, K roams widely, and so the Markov clock's bound is renewed often.
+    for clock, alpha in (("constant", 0.5), ("markov", 0.75)):
+        model = Model(60, _THETA, UNIFORM, Urn(alpha, clock), dt=4)
         law = "The urn's K, M₁ and M₂ have their Ewens-Pitman laws, and so have the types missing from ten individuals."
         yield Case(f"partitions/urn/{clock}", law, str(model), 1500, partial(_population, model))
     yield Case("partitions/limit/K", "K_n/n^α tends to the α-diversity S.", _SETTING, 1500, partial(_types, 0, 0))
@@ -59,18 +60,18 @@ def _tabulated(law: Any) -> Cdf:
 
 
 def _population(model: Model, size: int, rng: np.random.Generator) -> Finding:
-    n, rows = model.n, []
+    n, exact, rows = model.n, EwensPitman(model.policy.alpha, model.theta), []
     for population in spaced(model, size, rng):
         counts = population.measure.counts
         rows.append([(counts == 1).sum(), (counts == 2).sum(), len(set(population.types[:10].tolist())), len(counts)])
     singles, doubles, seen, types = np.array(rows).T
-    unseen = _PITMAN.new_blocks(n - 10, 10, 5)
+    unseen = exact.new_blocks(n - 10, 10, 7)
     return joined(
         {
-            "M₁": statistics.against_pmf(singles, _chances(_PITMAN.blocks_of_size(n, 1)), ""),
-            "M₂": statistics.against_pmf(doubles, _chances(_PITMAN.blocks_of_size(n, 2)), ""),
-            "types missing, given 5 in ten": statistics.against_pmf(types[seen == 5] - 5, _chances(unseen), ""),
-            "K": statistics.against_pmf(types, _chances(_PITMAN.blocks(n)), "number of types K"),
+            "M₁": statistics.against_pmf(singles, _chances(exact.blocks_of_size(n, 1)), ""),
+            "M₂": statistics.against_pmf(doubles, _chances(exact.blocks_of_size(n, 2)), ""),
+            "types missing, given 7 in ten": statistics.against_pmf(types[seen == 7] - 7, _chances(unseen), ""),
+            "K": statistics.against_pmf(types, _chances(exact.blocks(n)), "number of types K"),
         }
     )
 
@@ -136,7 +137,7 @@ def _rates(x: float, j: int | None, log_tail: Any, hits: dict[int, tuple[int, fl
         Series("simulated", sizes, -(np.log(np.maximum(counts, 0.5) / size) + log_factors) / sizes, "dots"),
         Series("limit", curve[[0, -1]], [rate, rate], "dashed"),
     ]
-    strip = sizes, statistics.residuals(counts, size, chances)
+    strip = sizes, -statistics.residuals(counts, size, chances)
     picture = Picture("number of draws", "−log(tail chance) / draws", series, strip, log_x=True)
     claims = shrinks("the exact tail's relative distance from the rate", np.abs(exact[-5::2] / rate - 1).tolist(), 0.03)
     return Finding(tests, picture, size * len(hits), claims)

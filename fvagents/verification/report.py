@@ -11,7 +11,7 @@ from fvagents.verification.catalogue import GROUPS
 from fvagents.verification.drawing import svg
 from fvagents.verification.runner import FALSE_ALARM, Verification
 
-_MOST_OPEN = 12
+_MOST_OPEN = 20
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1320px; margin: 0 auto;
   padding: 16px 24px 48px }
@@ -26,7 +26,7 @@ a { color: #0072b2 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100% }
 th, td { padding: 2px 8px; border-bottom: 1px solid #e6e6e6; text-align: right }
 tr > :first-child { text-align: left; padding-left: 0 }
-td + td { white-space: nowrap }
+td + td, th { white-space: nowrap }
 section > details > summary { padding: 10px 0; border-top: 1px solid #ccc }
 summary { cursor: pointer }
 .cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); gap: 16px;
@@ -82,7 +82,7 @@ shaded band of ±3.</p>
 <p><b>Transition matrices.</b> Where the dots follow a diagonal, each stands for a pair of states: how often a step led
 from one to the other, against the exact chance of that.</p>
 <p><b>States</b> have a letter for each individual's type. On infinite alleles the letter is the type's class, and
-spaces or numbers tell the types apart: “AA A B” holds three types, two of them of class A.</p>
+plus signs or numbers tell the types apart: A+AA+B holds three types, two of them of class A.</p>
 <p><b>p-values.</b> A case may hold several tests. Its p-value is the least of theirs times their number, so it is often
 1.</p>
 <p class="quiet">To repeat this run: <code>{escape(command)}</code><br>
@@ -104,7 +104,8 @@ def _row(run: Verification, group: str, cases: list[Case]) -> str:
     results = [run.results[case.name] for case in cases]
     least = min((result.p_value for result in results if isinstance(result, Finding)), default=None)
     return (
-        f'<tr><td><a href="#{group}">{escape(GROUPS[group])}</a><td>{len(cases)}'
+        f'<tr><td><a href="#{group}">{group}</a> '
+        f'<span class="quiet">{escape(GROUPS[group])}</span><td>{len(cases)}'
         f"<td>{'' if least is None else f'{least:.2g}'}<td>{_verdict(any(map(run.faults, cases)))}</tr>"
     )
 
@@ -127,8 +128,9 @@ def _card(run: Verification, case: Case) -> str:
         claims = "".join(f"<p>{'✓' if holds else '✗'} {escape(claim)}</p>" for claim, holds in result.claims.items())
         rows = "".join(f"<tr><td>{escape(name)}<td>{p:.2g}</tr>" for name, p in result.tests.items())
         tests = f'<details class="quiet"><summary>p-value of each test</summary><table>{rows}</table></details>'
+    setting = escape(case.setting).replace(" = ", "&nbsp;=&nbsp;")
     reasons = "".join(f'<p class="fault fail">{escape(fault)}</p>' for fault in faults)
     return (
         f"<article><h3>{escape(case.name)}</h3><p>{_verdict(bool(faults))}{figures}</p>{picture}{reasons}"
-        f'<p>{escape(case.law)}</p>{claims}<p class="quiet">{escape(case.setting)}</p>{tests}</article>\n'
+        f'<p>{escape(case.law)}</p>{claims}<p class="quiet">{setting}</p>{tests}</article>\n'
     )

@@ -85,7 +85,7 @@ def against_pmf(values: Any, chances: np.ndarray, x_label: str) -> Finding:
     chances, k = np.pad(chances, (0, len(counts) - len(chances))), np.arange(len(counts))
     tests = {"whole law": chi_squared(counts, chances), "mean": directed(counts, chances, k)}
     first, last = np.flatnonzero((counts > 0) | (chances > 1e-3 * chances.max()))[[0, -1]]
-    starts = np.arange(first, last + 1, 1 + (last - first) // 40)
+    starts = np.arange(first, last + 1, 1 + (last - first) // min(40, 4 + len(values) // 10))
     shown = [np.add.reduceat(column[: last + 1], starts) for column in (counts, chances)]
     return Finding(tests, _bars(starts, shown[0], shown[1], x_label), len(values))
 

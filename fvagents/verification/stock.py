@@ -125,7 +125,7 @@ def force(name: Any, alleles: Alleles, form: Any = None, **options: Any) -> Forc
     """Selection of this kind; by default a table where the types are 0..K−1, and otherwise a function."""
     if name == "neutral":
         return None
-    table = np.array(_TABLES[name])
+    table = np.array(_TABLES[name], dtype=object)
     table = table[(slice(alleles.kinds),) * table.ndim]
     numbered = alleles.mutation.type_count and not alleles.mutation.names
     options |= {"intensity": 0.8} if name == "game" else {}
