@@ -39,9 +39,7 @@ def features() -> Iterator[Feature]:
     for method in ("density", "density_interval"):
         yield Feature(
             f"mixture {method}, 200 draws",
-            lambda points, method=method: partial(
-                getattr(_mixture(700)(), method), np.linspace(-4, 8, points)
-            ),
+            lambda points, method=method: partial(getattr(_mixture(700)(), method), np.linspace(-4, 8, points)),
             (300, 3000),
             lambda points: 200 * (5e-5 + points * 2e-7),
         )
@@ -123,9 +121,7 @@ def _diffusion() -> Iterator[Feature]:
             1e-5,
         ),
         "stationary measures": (
-            lambda k: theory.stationary_measures(
-                2, fertility=lambda x: 50 * x, bounds=(0, 50), size=k, rng=1
-            ),
+            lambda k: theory.stationary_measures(2, fertility=lambda x: 50 * x, bounds=(0, 50), size=k, rng=1),
             2e-3,
             2e-4,
         ),

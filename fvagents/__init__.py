@@ -23,6 +23,7 @@ _NAMES_BY_MODULE = {
     "experiments.scenario": ["Scenario"],
     "theory.ewens_pitman": ["EwensPitman"],
     "theory.lines_of_descent": ["LinesOfDescent"],
+    "theory.spectrum": ["Spectrum"],
     "theory.chain": ["ExactChain"],
 }
 _MODULE_BY_NAME = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -68,12 +68,7 @@ def table(name: str, values: Any, dimensions: int = 1) -> np.ndarray:
         array = np.array(values)
     except ValueError:
         raise InputError(f"{name} must be {wanted}; its rows differ in length") from None
-    if (
-        array.dtype.kind not in "iuf"
-        or array.ndim != dimensions
-        or not array.size
-        or len(set(array.shape)) > 1
-    ):
+    if array.dtype.kind not in "iuf" or array.ndim != dimensions or not array.size or len(set(array.shape)) > 1:
         raise InputError(f"{name} must be {wanted}; got {values!r:.200}")
     if not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite numbers; got {array[~np.isfinite(array)][0]}")

@@ -15,8 +15,9 @@ METRICS = ("total-variation", "wasserstein", "prohorov")
 
 
 class Measure:
-    """μ = (1/n) Σ δ(xᵢ): a read-only snapshot of the types present, in increasing order, and their counts.
+    """μ = (1/n) Σ δ(xᵢ): a read-only snapshot of the types present and their counts.
 
+    Types come in increasing order, and named finite types in the order in which they were given.
     Get one from `population.measure`, or make one from a mapping of types to counts.
     """
 

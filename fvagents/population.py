@@ -337,7 +337,10 @@ class Population(mesa.Model):
             with interrupts:
                 self._may_leap(self._engine.rules)
                 while self.running and s.t < self._until:
+                    before = s.t
                     self.step()
+                    if s.t == before and self.running and s.k > self._until_fixation:
+                        raise InputError(f"{type(self).__name__}.step must call super().step(), or time stands still")
                     if self._until_fixation and s.k == 1:
                         self.running, self.stopped_by = False, "fixation"
                     elif callable(stop) and stop(self):
@@ -400,16 +403,17 @@ class Population(mesa.Model):
         return not obstacle
 
     def _advance_time(self, until: float) -> None:
-        """From Mesa 3.5 a step that raises would be the last one that Mesa ever schedules."""
-        try:
-            super()._advance_time(until)
-        except BaseException:
-            next_step = self._default_schedule._current_event
-            if next_step is not None and next_step.time <= self.time and not self._stepping:
-                self._default_schedule._schedule_next(self.time + 1)
-            raise
+        """From Mesa 3.5 each step schedules the next, so one that raised would be the last."""
+        next_step = self._default_schedule._current_event
+        if next_step is not None and next_step.time <= self.time:
+            self._default_schedule._schedule_next(math.floor(self.time) + 1.0)
+        super()._advance_time(until)
 
     # Storing and showing
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy taken during a run, say by a stop rule, is not itself running.
+        return vars(self) | {"_until": math.inf, "_until_fixation": False, "_stepping": False}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint, from which `fvagents.load` continues bit for bit."""

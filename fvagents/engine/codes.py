@@ -20,13 +20,16 @@ _AS_FLOAT, _AS_INT = struct.Struct("d"), struct.Struct("q")
 
 
 class Codebook:
-    """Translates between types and codes. With `names`, code i stands for the i-th name and there are no others."""
+    """Translates between types and codes.
 
-    def __init__(self, names: Sequence[Hashable] | None = None) -> None:
+    With `names`, code i stands for the i-th name and there are no others. With `whole`, 1.0 is read back as 1.
+    """
+
+    def __init__(self, names: Sequence[Hashable] | None = None, whole: bool = False) -> None:
         self.names = None if names is None else as_array(names)
         self.boxed: dict[int, Any] = {} if names is None else dict(enumerate(names))
         self.next_boxed = FIRST_BOXED
-        self.whole_floats = False
+        self.whole, self.whole_floats = whole, False
         self._code_by_key = {key_of(value): code for code, value in self.boxed.items()}
 
     def encode(self, value: Any) -> int:
@@ -42,7 +45,7 @@ class Codebook:
         if value != value:
             raise InputError("a type cannot be NaN")
         if abs(value) < WHOLE_LIMIT and value == int(value):
-            self.whole_floats |= isinstance(value, float)
+            self.whole_floats |= isinstance(value, float) and not self.whole
             return int(value)
         if isinstance(value, int) or abs(value) < _LEAST_NORMAL or abs(value) >= WHOLE_LIMIT:
             return self._box(value)
@@ -83,7 +86,7 @@ class Codebook:
 
     def hold(self, boxed: dict[int, Any]) -> None:
         # New dictionaries, so that a shallow copy of the codebook still holds the old ones.
-        self.boxed = boxed
+        self.boxed, self.next_boxed = boxed, max([self.next_boxed, *boxed])
         self._code_by_key = {key_of(value): code for code, value in boxed.items()}
 
     def _box(self, value: Any) -> int:

@@ -18,7 +18,7 @@ from fvagents.errors import InputError
 from fvagents.forces import weights
 from fvagents.forces.mutation import InfiniteAlleles, KernelMutation, Stepwise
 from fvagents.genealogy import recording
-from fvagents.policies.base import proposal_schedule
+from fvagents.policies.base import Proposals
 
 # A step of more events than this is rolled back on Ctrl-C. A shorter one is finished.
 _LONG_STEP = 2**23
@@ -48,7 +48,7 @@ class Engine:
 
     def __init__(self, rules: Rules, seed: int) -> None:
         self.rules, self.seed = rules, seed
-        self.book = Codebook(rules.mutation.names)
+        self.book = Codebook(rules.mutation.names, whole=self._allowed_codes()[1] != math.inf)
         self.generators: dict[str, np.random.Generator] = {}
         self.interrupts = Interrupts()
         #: The number of types, and the rate of a Python policy's proposals, for which the rates were set.
@@ -99,7 +99,6 @@ class Engine:
         self.rules = rules
         try:
             self.check_codes(s.code[s.alleles[: s.k]], "the population")
-            rules.policy.in_python or rules.policy.schedule(s.n, rules.theta, rules.g_low, rules.g_high, s.k)
         except InputError:
             self.rules = old
             raise
@@ -126,10 +125,8 @@ class Engine:
     def reschedule(self, k: int) -> None:
         """Set the rates that hold while there are about k types, and drop what was drawn under the old ones."""
         s, rules = self.s, self.rules
-        if rules.policy.in_python:
-            plan = proposal_schedule(self.proposal_rate, s.n, rules.theta, rules.g_low, rules.g_high)
-        else:
-            plan = rules.policy.schedule(s.n, rules.theta, rules.g_low, rules.g_high, k)
+        scheduler = Proposals(self.proposal_rate) if rules.policy.in_python else rules.scheduler
+        plan = scheduler.schedule(s.n, rules.theta, rules.g_low, rules.g_high, k)
         plan.rates[RECOMBINATION] = 0.0 if rules.recombination is None else rules.recombination.rho
         plan.rates[REPAIRING] = rules.pairing_rate
         schedule.set_rates(s, plan)
@@ -238,6 +235,8 @@ class Engine:
             for piece in range(pieces - 1, -1, -1):
                 leap.schedule_leap(s, s.t, end - span * piece / pieces, by_level=bool(s.look_down))
                 self.play_leap(end - span * piece / pieces)
+                if undo is not None:
+                    self.interrupts.check()
             return False
         except BaseException:
             if undo is not None:

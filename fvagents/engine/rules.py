@@ -13,7 +13,7 @@ from fvagents.forces import weights
 from fvagents.forces.mutation import InfiniteAlleles, KernelMutation, Mutation
 from fvagents.forces.recombination import Recombination
 from fvagents.forces.selection import Diploid, Selection
-from fvagents.policies.base import Policy
+from fvagents.policies.base import Policy, Proposals, Scheduler
 
 MOST_INDIVIDUALS = 10**9
 MOST_RATE = 1e15
@@ -27,6 +27,8 @@ class Rules:
     mutation: Mutation
     selection: Selection | None
     recombination: Recombination | None
+    #: The policy, or what stands for it if it is written in Python.
+    scheduler: Scheduler = field(init=False)
     #: The strengths of all types, where they can be listed.
     table: np.ndarray | None = field(init=False, default=None)
     #: Where something is a table over types 0..K−1, that K.
@@ -41,7 +43,10 @@ class Rules:
             raise InputError(f"theta must be at most {MOST_RATE:g}; got {self.theta:g}")
         _check_kind("policy", self.policy, Policy, "Moran(), LookDown(), Urn() or your own Policy")
         _check_kind("mutation", self.mutation, Mutation, "a mutation model, such as FiniteAlleles([0.5, 0.5])")
-        self.policy.check(self.n, self.theta, self.mutation, _checked_selection(self.selection))
+        if self.selection is not None:
+            _check_kind("selection", self.selection, Selection, "Fertility, Viability, Diploid, Game or None")
+        self.scheduler = _scheduler_of(self.policy)
+        self.scheduler.check(self.n, self.theta, self.mutation, self.selection)
         self.type_count = self.mutation.type_count
         if self.selection is not None:
             self._take_selection(self.selection)
@@ -50,14 +55,11 @@ class Rules:
             self._take_recombination(self.recombination)
 
     def _take_selection(self, selection: Selection) -> None:
-        assert selection.bounds is not None
         if selection.paired and self.n % 2:
             raise InputError(f"pairs need an even n; got n = {self.n}")
-        if selection.paired and self.policy.in_python:
-            raise InputError("pairs are defined for the Moran and Urn policies only")
         finite = self.mutation.type_count
         table = selection.table(None if finite is None else self.mutation.names or range(finite))
-        low, high = selection.bounds
+        low, high = selection.extremes
         if table is not None:
             self._take_table(selection.symbol, len(table))
             self.table = table.copy()
@@ -68,17 +70,19 @@ class Rules:
                 f"{selection.symbol} = {low:g} gives the negative weight {self.g_low:g}; "
                 f"it must be at least {-offset / scale + 0:g} here"
             )
+        if self.g_low == 0 and getattr(self.scheduler, "clock", None) == "semi-markov":
+            raise InputError("the semi-markov clock needs every viability weight above 0; raise beta above -n/2")
         if self.g_high > MOST_RATE:
             raise InputError(f"{selection.symbol} = {high:g} gives a weight above the limit of {MOST_RATE:g}")
 
     def _take_recombination(self, recombination: Recombination) -> None:
-        if getattr(self.policy, "clock", None) == "semi-markov":
+        if getattr(self.scheduler, "clock", None) == "semi-markov":
             raise InputError("recombination is not defined under the semi-markov clock")
         if recombination.type_count is not None:
             self._take_table("the recombination kernel", recombination.type_count)
 
     def _take_table(self, name: str, size: int) -> None:
-        if self.mutation.type_count is None and (self.theta != 0 or self.policy.alpha > 0):
+        if self.mutation.type_count is None and (self.theta != 0 or self.scheduler.alpha > 0):
             raise InputError(
                 f"{name} is a table over {size} types, but {type(self.mutation).__name__} makes others; "
                 "use FiniteAlleles or MatrixMutation, or give a function"
@@ -101,8 +105,6 @@ class Rules:
     def leap_obstacle(self) -> str | None:
         """Why the leap cannot serve this model, if it cannot."""
         selection = self.selection
-        if self.policy.in_python:
-            return "a policy written in Python needs every event"
         if selection is not None and selection.frequency_dependent:
             return "frequency-dependent selection needs the whole population at every event"
         if selection is not None and selection.by_attribute:
@@ -110,7 +112,7 @@ class Rules:
         if selection is not None and selection.paired:
             return "pairs need every event"
         recombines = self.recombination is not None and self.recombination.rho > 0
-        return self.policy.leap_obstacle(neutral=self.g_low == self.g_high == 1 and not recombines)
+        return self.scheduler.leap_obstacle(neutral=self.g_low == self.g_high == 1 and not recombines)
 
     @property
     def pairing_rate(self) -> float:
@@ -120,7 +122,7 @@ class Rules:
     def install(self, s: State) -> None:
         """Tell compiled code everything but the rates."""
         s.theta = self.theta
-        self.policy.install(s)
+        self.scheduler.install(s)
         self.mutation.install(s)
         if self.recombination is not None:
             self.recombination.install(s)
@@ -137,10 +139,12 @@ class Rules:
             s.selection_form = weights.ONCE_A_TYPE if selection.by_type_alone else weights.EACH_TIME
 
 
-def _checked_selection(selection: Any) -> Selection | None:
-    if selection is not None:
-        _check_kind("selection", selection, Selection, "Fertility, Viability, Diploid, Game or None")
-    return selection
+def _scheduler_of(policy: Policy) -> Scheduler:
+    if policy.in_python:
+        return Proposals()
+    if not isinstance(policy, Scheduler):
+        raise InputError(f"policy {type(policy).__name__} must define choose(population, rng)")
+    return policy
 
 
 def _check_kind(name: str, value: Any, kind: type, wanted: str) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def populate(engine: "Engine", initial: Any, tree: bool) -> None:
     """Give the agents their first types and, if a tree is kept, their founders."""
     s, rules = engine.s, engine.rules
-    if initial is None and rules.policy.alpha == 0:
+    if initial is None and rules.scheduler.alpha == 0:
         _grow_from_root(engine, tree)
         return
     if initial is None:
@@ -63,7 +63,7 @@ def _from_urn(engine: "Engine") -> tuple[np.ndarray, np.ndarray]:
     from fvagents.theory.ewens_pitman import EwensPitman
 
     rules, rng = engine.rules, engine.generator("start")
-    sizes = EwensPitman(rules.policy.alpha, rules.theta).sample(rules.n, rng)
+    sizes = EwensPitman(rules.scheduler.alpha, rules.theta).sample(rules.n, rng)
     allele_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     rng.shuffle(allele_of)
     return engine.draw_fresh_codes(len(sizes)), allele_of

@@ -25,6 +25,8 @@ class Selection(Value):
     weighs_victim: ClassVar[bool] = False
 
     bounds: Bounds | None
+    #: The least and greatest strength: a table's, or else the stated bounds.
+    extremes: Bounds
     frequency_dependent = False
     paired = False
 
@@ -60,9 +62,9 @@ class Selection(Value):
         return self.checked(self.strengths(*arguments), arguments[: self.arity])
 
     def checked(self, value: Any, of: object) -> float:
-        assert self.bounds is not None
+        low, high = self.bounds or self.extremes
         try:
-            if self.bounds[0] <= value <= self.bounds[1]:
+            if low <= value <= high:
                 return float(value)
         except (TypeError, ValueError):
             pass
@@ -103,9 +105,8 @@ class Selection(Value):
                 self.checked(float(value), "an entry of the table")
         elif values is None:
             raise InputError(f"{name} is not a table, so give bounds=(low, high) that its values never leave")
-        if values is not None:
-            self._settle(bounds=(float(values.min()), float(values.max())))
-        self._settle(**{name: strengths})
+        extremes = self.bounds if values is None else (float(values.min()), float(values.max()))
+        self._settle(extremes=extremes, **{name: strengths})
 
 
 class _Lookup(dict[Hashable, float]):

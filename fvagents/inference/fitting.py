@@ -12,8 +12,9 @@ from fvagents.checks import flag, number, whole
 from fvagents.errors import InputError
 from fvagents.inference import likelihood, report
 from fvagents.inference.prediction import MOST_DRAWS, Futures, Prediction, least_draws
-from fvagents.inference.spectrum import Spectrum, as_spectrum
+from fvagents.inference.sample import as_sample
 from fvagents.theory.ewens_pitman import EwensPitman
+from fvagents.theory.spectrum import Spectrum
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +47,7 @@ def fit(counts: Any, *, level: float = 0.95) -> "Fit":
     `counts` is the count of each type (a list, array, Series, or mapping of names to counts), a `Spectrum` such as
     `read_counts` returns, or a population's measure. `level` is that of every interval.
     """
-    spectrum = as_spectrum(counts)
+    spectrum = as_sample(counts)
     level = number("level", level, least=0.5, most=0.999)
     _check_maximum(spectrum.n, spectrum.k)
     alpha = likelihood.best_alpha(spectrum)
@@ -99,7 +100,7 @@ class Fit:
     @cached_property
     def log_likelihood(self) -> float:
         """The log EPPF at the estimates."""
-        return float(self.model.log_eppf(self.spectrum.to_dict()))
+        return float(self.model.log_eppf(self.spectrum))
 
     @cached_property
     def alpha_interval(self) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from fvagents.errors import InputError
 from fvagents.inference.cells import BLANK, NUMBER, TEXT, Cells
 from fvagents.inference.headings import Role, is_missing, is_total, role
-from fvagents.inference.spectrum import MOST_ITEMS
+from fvagents.inference.sample import MOST_ITEMS
 
 _MOST_TITLE_ROWS = 100
 _COMMENT = re.compile(r"#+ |##|```|sep=.?$")

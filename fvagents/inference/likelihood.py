@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from fvagents.compiled import jit
-from fvagents.inference.spectrum import Spectrum
 from fvagents.theory.special import harmonic, log_rising, log_stepped
+from fvagents.theory.spectrum import Spectrum
 
 _NEARLY_ONE = 1 - 1e-15
 # The grid of (α, θ) reaches down to this far below the greatest log-likelihood.

@@ -60,9 +60,7 @@ class NormalMixture:
         y, rng = checks.table("y", y), generator(rng)
         draws, thin = checks.whole("draws", draws, least=1), checks.whole("thin", thin, least=1)
         sweeps = checks.whole("burn_in", burn_in) + draws * thin
-        checks.fits_in_memory(
-            "the clusters of every draw", 4.0 * draws * len(y), "use fewer draws and more thin"
-        )
+        checks.fits_in_memory("the clusters of every draw", 4.0 * draws * len(y), "use fewer draws and more thin")
         if self.scale is None and not (np.ptp(y) and y.var()):
             raise InputError("the values of y are all equal, so they suggest no scale; give one")
         mean, scale = float(y.mean()) if self.mean is None else self.mean, self.scale or float(y.var()) / 10
@@ -75,9 +73,7 @@ class NormalMixture:
         constants, step = _student_constants(prior, np.arange(len(y) + 1)), max(1, _VISITS_A_CALL // len(y))
         for first in range(draws * thin - sweeps, draws * thin, step):
             span = (first, min(first + step, draws * thin), thin)
-            theta = _sweeps(
-                z, prior, constants, current, theta, theta_shape, theta_rate, span, labels, thetas, rng
-            )
+            theta = _sweeps(z, prior, constants, current, theta, theta_shape, theta_rate, span, labels, thetas, rng)
         return MixturePosterior(replace(self, mean=mean, scale=scale), y, labels, thetas)
 
 
@@ -128,9 +124,7 @@ class MixturePosterior:
             shares = dirichlet(np.append(seen[:, 0], theta), rng)
             unseen = sticks(0.0, theta, 10**8, 1e-9 / max(shares[-1], 1e-9), rng).weights
             counts, means, squares = np.vstack([seen, np.zeros((len(unseen), 3))]).T
-            centres, kappas, shapes, scales = _updated(
-                self.model.kappa, self.model.shape, counts, means, squares
-            )
+            centres, kappas, shapes, scales = _updated(self.model.kappa, self.model.shape, counts, means, squares)
             roots = np.sqrt(np.maximum(rng.standard_gamma(shapes), 1e-300) / scales)
             centres = centres + rng.standard_normal(len(counts)) / np.sqrt(kappas) / roots
             heights = np.append(shares[:-1], shares[-1] * unseen) * roots / math.sqrt(2 * math.pi)
@@ -156,9 +150,7 @@ def _updated(kappa: float, shape: float, count: Any, mean: Any, squares: Any) ->
 
 
 @inline
-def _set_student(
-    students: np.ndarray, clusters: np.ndarray, c: int, prior: _Prior, constants: np.ndarray
-) -> None:
+def _set_student(students: np.ndarray, clusters: np.ndarray, c: int, prior: _Prior, constants: np.ndarray) -> None:
     """Row c becomes log(count × height), and the centre, sharpness and power of a Student law."""
     count = clusters[c, 0]
     centre, kappa, shape, scale = _updated(prior.kappa, prior.shape, count, clusters[c, 1], clusters[c, 2])
@@ -269,9 +261,7 @@ def _sweeps(
             # Given a beta variable, θ is a mixture of two gammas.
             rate = theta_rate - math.log(rng.beta(theta + 1, len(z)))
             shape = theta_shape + k - 1
-            theta = max(
-                rng.standard_gamma(shape + (rng.random() * (shape + len(z) * rate) < shape)) / rate, 1e-300
-            )
+            theta = max(rng.standard_gamma(shape + (rng.random() * (shape + len(z) * rate) < shape)) / rate, 1e-300)
         if sweep >= 0 and sweep % thin == thin - 1:
             for i in range(len(z)):
                 labels[sweep // thin, i] = current[i]

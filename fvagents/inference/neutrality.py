@@ -14,8 +14,9 @@ from fvagents.checks import choice, whole
 from fvagents.compiled import inline, jit
 from fvagents.errors import InputError
 from fvagents.inference.likelihood import best_theta
-from fvagents.inference.spectrum import Spectrum, as_spectrum
+from fvagents.inference.sample import as_sample
 from fvagents.theory.law import generator
+from fvagents.theory.spectrum import Spectrum
 
 # Partitions that "auto" and "exact" will list; steps, each of one block, that sampling takes unasked and at most.
 _QUICK_PARTITIONS, _MOST_PARTITIONS = 5e6, 2e8
@@ -68,7 +69,7 @@ def neutrality_tests(counts: Any, *, method: str = "auto", draws: float | None =
     `method` is "exact", "monte-carlo", or "auto": exact where that is quick. `draws` is the number of Monte Carlo
     samples: by default 100,000, or fewer when there are thousands of types.
     """
-    spectrum = as_spectrum(counts)
+    spectrum = as_sample(counts)
     choice("method", method, ("auto", "exact", "monte-carlo"))
     draws = None if draws is None else whole("draws", draws, least=1)
     n, k = spectrum.n, spectrum.k

@@ -11,8 +11,9 @@ from fvagents.errors import InputError
 from fvagents.inference.cells import read_cells
 from fvagents.inference.headings import Role
 from fvagents.inference.layout import Table, plural_rows, quoted
+from fvagents.inference.sample import as_sample
 from fvagents.inference.sites import sites_and_types, types_lie_in
-from fvagents.inference.spectrum import Spectrum, as_spectrum
+from fvagents.theory.spectrum import Spectrum
 
 SHAPES = ("counts", "labelled", "spectrum", "labels", "table")
 
@@ -62,7 +63,7 @@ def read_counts(
         table = Table(cells, header, wanted)
         how, counts = _read(table, "table" if types else shape, wanted, types, header is not None)
         source = " ".join([f"{how}{f' ({cells.form})' if cells.form else ''}.", *table.notes])
-        spectrum = as_spectrum(counts)
+        spectrum = as_sample(counts)
         return Spectrum(spectrum.sizes, spectrum.multiplicities, source=source)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -78,7 +79,7 @@ def _read_run(file: Path) -> Spectrum:
         counts = pyarrow.parquet.read_table(file, columns=["count"])["count"].to_numpy()
     except pyarrow.ArrowException:
         raise InputError("measure.parquet is damaged, or has no column 'count'") from None
-    return as_spectrum(counts, "the final population of a run.")
+    return as_sample(counts, "the final population of a run.")
 
 
 def _read(table: Table, shape: str | None, wanted: list[str], types: str | None, header_given: bool) -> Reading:

@@ -1,5 +1,6 @@
 """The base of all policies, and the interface for users' own."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +28,6 @@ class Policy:
     replacement happens at its rate times its weight g.
     """
 
-    alpha = 0.0
-
     def rate(self, population: Any) -> float:
         """The total rate of proposals now. It is read again after every event. The default is Moran's."""
         return population.n * (population.n - 1) / 2
@@ -37,11 +36,16 @@ class Policy:
         """The indices `(parent, victim)` of one proposed replacement, or None to let it pass."""
         raise NotImplementedError
 
-    # The rest is how the engine talks to a policy.
-
     @property
     def in_python(self) -> bool:
+        """Whether the engine asks `choose` for each event."""
         return type(self).choose is not Policy.choose
+
+
+class Scheduler(Policy):
+    """A policy whose events the engine draws itself."""
+
+    alpha = 0.0
 
     def check(self, n: int, theta: float, mutation: Mutation, selection: Selection | None) -> None:
         """Refuse what this policy leaves undefined."""
@@ -50,7 +54,7 @@ class Policy:
 
     def schedule(self, n: int, theta: float, g_low: float, g_high: float, k: int) -> Schedule:
         """The rates of events while there are about k types."""
-        raise InputError(f"policy {type(self).__name__} must define choose(population, rng)")
+        raise NotImplementedError
 
     def install(self, s: State) -> None:
         """Tell compiled code the policy's settings."""
@@ -60,6 +64,19 @@ class Policy:
         return None
 
 
-def proposal_schedule(rate: float, n: int, theta: float, g_low: float, g_high: float) -> Schedule:
-    """The schedule of a policy written in Python, whose proposals come at this total rate."""
-    return Schedule({PROPOSAL: rate / n * g_high, MUTATION: theta / 2}, g_low, g_high)
+@dataclass(frozen=True)
+class Proposals(Scheduler):
+    """What the engine sees of a policy written in Python: proposals at this total rate."""
+
+    total_rate: float = 0.0
+
+    def check(self, n: int, theta: float, mutation: Mutation, selection: Selection | None) -> None:
+        super().check(n, theta, mutation, selection)
+        if selection is not None and selection.paired:
+            raise InputError("pairs are defined for the Moran and Urn policies only")
+
+    def schedule(self, n: int, theta: float, g_low: float, g_high: float, k: int) -> Schedule:
+        return Schedule({PROPOSAL: self.total_rate / n * g_high, MUTATION: theta / 2}, g_low, g_high)
+
+    def leap_obstacle(self, neutral: bool) -> str | None:
+        return "a policy written in Python needs every event"

@@ -9,14 +9,14 @@ from fvagents.engine.state import MUTATION, State
 from fvagents.errors import InputError
 from fvagents.forces.mutation import Mutation
 from fvagents.forces.selection import Selection
-from fvagents.policies.base import Policy, Schedule
+from fvagents.policies.base import Schedule, Scheduler
 from fvagents.policies.moran import copying_rates
 
 REPLACEMENT, INSERTION = 1, 2
 
 
 @dataclass(frozen=True)
-class LookDown(Policy):
+class LookDown(Scheduler):
     """Individuals sit on levels 1..n, and for every pair the upper level looks down at the lower at rate g₀.
 
     With `insert`, a copy of the lower is inserted at the upper level, those from there on move up, and the top

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from fvagents.engine.state import CANDIDATE, COPY, MUTATION
-from fvagents.policies.base import Policy, Schedule
+from fvagents.policies.base import Schedule, Scheduler
 
 
 @dataclass(frozen=True)
-class Moran(Policy):
+class Moran(Scheduler):
     """For every ordered pair k ≠ i, individual i is replaced by a copy of k at rate g/2."""
 
     def schedule(self, n: int, theta: float, g_low: float, g_high: float, k: int) -> Schedule:

@@ -14,7 +14,7 @@ from fvagents.errors import InputError
 from fvagents.forces.mutation import InfiniteAlleles, Mutation, draw_mutant
 from fvagents.forces.selection import Game, Selection, Viability
 from fvagents.forces.weights import thin
-from fvagents.policies.base import Policy, Schedule
+from fvagents.policies.base import Schedule, Scheduler
 from fvagents.policies.moran import copying_rates
 
 CLOCKS = ("constant", "markov", "semi-markov")
@@ -22,7 +22,7 @@ CONSTANT, MARKOV, SEMI_MARKOV = range(3)
 
 
 @dataclass(frozen=True)
-class Urn(Policy):
+class Urn(Scheduler):
     """Each individual in turn is drawn again from the urn of all the others. Needs 0 ≤ α < 1 and θ > −α.
 
     The `"constant"` and `"markov"` clocks keep Pitman's sampling formula at all times. Under `"semi-markov"` the
@@ -64,8 +64,6 @@ class Urn(Policy):
             k_band = (k - 16 - n // 50, k + 16 + n // 50)
             g_high *= (n - 1) / (n - 1 - self.alpha * min(k_band[1], n - 1))
         elif self.clock == "semi-markov":
-            if g_low == 0:
-                raise InputError("the semi-markov clock needs every viability weight above 0; raise beta above -n/2")
             pace = n * (theta + n - 1) / 2
         rates = copying_rates(n, g_low, g_high) | {URN_DRAW: max(theta, 0) / 2 * g_high}
         return Schedule(rates, g_low, g_high, k_band, pace)

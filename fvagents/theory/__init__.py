@@ -14,6 +14,7 @@ _NAMES_BY_MODULE = {
     "posteriors": ["PosteriorProcess"],
     "priors": ["DirichletProcess", "PitmanYorProcess", "RandomMeasure", "gamma_subordinator"],
     "priors_weights": ["GeneralUrn", "gem", "poisson_dirichlet", "size_biased_permutation"],
+    "spectrum": ["Spectrum"],
 }
 _MODULE_BY_NAME = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

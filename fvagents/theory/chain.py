@@ -116,9 +116,7 @@ class ExactChain:
         checks.choice("policy", policy, ("moran", "lookdown", "urn"))
         checks.choice("clock", clock, ("constant", "markov", "semi-markov"))
         alpha = checks.number("alpha", alpha, least=0, below=1)
-        theta = (
-            checks.number("theta", theta, above=-alpha) if alpha else checks.number("theta", theta, least=0)
-        )
+        theta = checks.number("theta", theta, above=-alpha) if alpha else checks.number("theta", theta, least=0)
         rho = checks.number("rho", rho, least=0)
         pairing_rate = checks.number("pairing_rate", pairing_rate, least=0)
         by_level, paired = checks.flag("by_level", by_level), checks.flag("paired", paired)
@@ -129,9 +127,7 @@ class ExactChain:
 
         require(policy == "urn" or (not alpha and clock == "constant"), "alpha and clock need policy='urn'")
         require(policy == "lookdown" or not by_level, "by_level needs policy='lookdown'")
-        require(
-            policy != "urn" or types != "matrix", "the urn needs parent-independent mutation, not a matrix"
-        )
+        require(policy != "urn" or types != "matrix", "the urn needs parent-independent mutation, not a matrix")
         require(policy != "urn" or force != "game", "a game needs the policy 'moran' or 'lookdown'")
         require(infinite or not alpha, "alpha > 0 needs infinite alleles: give classes instead of base")
         require(not paired or policy != "lookdown", "pairs need the policy 'moran' or 'urn'")
@@ -242,9 +238,7 @@ class ExactChain:
             for key, source in self._index.items()
             for (target, rate), chance in self._rules.pending_jumps(key).items()
         ]
-        self._state_of_phase, self._targets, self._wait_rates, chances = map(
-            np.array, zip(*jumps, strict=True)
-        )
+        self._state_of_phase, self._targets, self._wait_rates, chances = map(np.array, zip(*jumps, strict=True))
         self._draws = sparse.csr_array((chances, (self._state_of_phase, np.arange(len(jumps)))))
 
     def _law(self, phases: np.ndarray) -> StateLaw:

@@ -78,9 +78,7 @@ def recombination_table(name: str | None, values: Any, space: Space) -> Table:
     if name == "loci":
         require(np.shape(values) == (2,), f"loci must be the two numbers of alleles; got {values!r}")
         first, second = (checks.whole("loci", alleles, least=1) for alleles in values)
-        require(
-            first * second == kinds, f"loci {values!r} make {first * second} types, but there are {kinds}"
-        )
+        require(first * second == kinds, f"loci {values!r} make {first * second} types, but there are {kinds}")
         return two_locus_kernel(first, second).tolist()
     kernel = checks.table("recombination", values, 3)
     require(len(kernel) == kinds, f"recombination must be a {kinds} × {kinds} × {kinds} table of chances")

@@ -52,9 +52,7 @@ class Selection:
     def scaled(self, strength: float) -> float:
         weight = self._unchecked(strength)
         if weight < -_ROUNDING:
-            raise InputError(
-                f"{self.name} value {strength:g} gives the weight {weight:g}; none may be below 0"
-            )
+            raise InputError(f"{self.name} value {strength:g} gives the weight {weight:g}; none may be below 0")
         return max(weight, 0.0)
 
     def least_weight(self) -> float:
@@ -185,9 +183,7 @@ def strength_table(name: str, values: Any, kinds: int) -> np.ndarray:
     """A table of the named kind of selection, over so many types or classes."""
     table = checks.table(name, values, 2 if name in ("diploid", "game") else 1)
     if len(table) != kinds:
-        raise InputError(
-            f"{name} has {len(table)} entries a side, but the base law has {kinds} types or classes"
-        )
+        raise InputError(f"{name} has {len(table)} entries a side, but the base law has {kinds} types or classes")
     if name == "diploid" and np.abs(table - table.T).max() > _ROUNDING * np.abs(table).max():
         raise InputError(f"diploid must be symmetric; got {table.tolist()!r:.200}")
     return table

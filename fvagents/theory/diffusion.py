@@ -68,9 +68,7 @@ def wright_fisher_paths(
     """
     theta, rng = checks.number("theta", theta, least=0), generator(rng)
     base, count = finite_measure("base", base), 1 if size is None else checks.whole("size", size, least=1)
-    checks.fits_in_memory(
-        "the paths", 8.0 * count * (np.size(times) + 6) * (len(base.atoms) + 4), "ask for fewer"
-    )
+    checks.fits_in_memory("the paths", 8.0 * count * (np.size(times) + 6) * (len(base.atoms) + 4), "ask for fewer")
     shapes = np.tile(theta * base.weights, (count, 1))
     if initial is None:
         frequencies = dirichlet(shapes, rng) if theta else rng.multinomial(1, base.weights, count) * 1.0
@@ -117,9 +115,7 @@ def _lines_by_step(theta: float, times: Any, count: int, rng: np.random.Generato
     """The lines of descent across each step of each path; -1 for a step of no length."""
     steps = np.diff(checks.table("times", times), prepend=0.0)
     if (bad := steps[(steps != 0) & (steps < SHORTEST_TIME)]).size:
-        raise InputError(
-            f"times must rise from 0, by steps of at least {SHORTEST_TIME:g}; one step is {bad[0]:g}"
-        )
+        raise InputError(f"times must rise from 0, by steps of at least {SHORTEST_TIME:g}; one step is {bad[0]:g}")
     # Even steps differ by rounding, and would each need a law of their own.
     lengths, which, repeats = np.unique([float(f"{step:.11e}") for step in steps], False, True, True)
     lines = np.full((len(steps), count), -1)

@@ -114,9 +114,7 @@ Slopes = Callable[[np.ndarray], np.ndarray]
 Proposals = Callable[[], tuple[RandomMeasure, float]]  # a measure, and minus the log chance of accepting it
 
 
-def _neutral_proposals(
-    prior: DirichletProcess, slopes: Slopes, roof: float, rng: np.random.Generator
-) -> Proposals:
+def _neutral_proposals(prior: DirichletProcess, slopes: Slopes, roof: float, rng: np.random.Generator) -> Proposals:
     def propose() -> tuple[RandomMeasure, float]:
         measure = prior.draw(rng)
         slack = measure.weights @ (roof - slopes(measure.atoms))
@@ -144,9 +142,7 @@ def _guided_proposals(
         _, cells, sizes = tilt.blocks(1, rng).T
         drawn = prior.posterior(edges[cells] + widths[cells] * rng.random(len(cells)), sizes).draw(rng)
         atoms = types_at(drawn.atoms)
-        slack = drawn.weights @ (
-            roofs[np.searchsorted(edges[1:-1], drawn.atoms, side="right")] - slopes(atoms)
-        )
+        slack = drawn.weights @ (roofs[np.searchsorted(edges[1:-1], drawn.atoms, side="right")] - slopes(atoms))
         require(
             slack > -1e-9,
             "the selection function has a peak too narrow to follow; use a table in stationary_frequencies",

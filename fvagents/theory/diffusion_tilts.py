@@ -30,9 +30,7 @@ class LinearTilt:
         top = slopes.max()
         most = int(top + 12 * math.sqrt(top) + 40) if top else 0
         if most * (len(shapes) + 200) > _MOST_TERMS:
-            raise InputError(
-                f"strengths that differ by {top / 2:g} are too far apart to draw from; scale them down"
-            )
+            raise InputError(f"strengths that differ by {top / 2:g} are too far apart to draw from; scale them down")
         self._shapes, self._ratios = shapes, slopes / (top or 1)
         self._log_powers, self._log_totals = _block_sums(shapes, self._ratios, most)
         logs = self._log_totals + np.arange(most + 1) * math.log(top or 1)
@@ -81,9 +79,7 @@ class QuadraticTilt:
         """Those accepted of `count` proposals."""
         k, least = len(self._shapes), self._cells
         window = self._log_sums[-1, least - k + 1 :]
-        totals = (
-            least - k + 1 + rng.choice(len(window), count, p=np.exp(window - np.logaddexp.reduce(window)))
-        )
+        totals = least - k + 1 + rng.choice(len(window), count, p=np.exp(window - np.logaddexp.reduce(window)))
         cells = np.empty((count, k), np.int64)
         for i in range(k - 1, 0, -1):
             cells[:, i] = _split(totals, np.argsort(totals), self._log_cells[i], self._log_sums[i - 1], rng)
@@ -113,16 +109,12 @@ class QuadraticTilt:
         return np.logaddexp.reduce(log_sums[-1]), roofs, log_cells, log_sums
 
 
-def by_rejection(
-    propose: Callable[[int], Any], count: int, batch: int, patience: int, advice: str
-) -> list[Any]:
+def by_rejection(propose: Callable[[int], Any], count: int, batch: int, patience: int, advice: str) -> list[Any]:
     """Batches that hold `count` accepted proposals or more; refused where one takes over `patience` tries."""
     batches, found, tried = [], 0, 0
     while found < count:
         if tried > patience * (found + 3):
-            raise InputError(
-                f"fewer than 1 in {patience:,} proposals are accepted under this selection; {advice}"
-            )
+            raise InputError(f"fewer than 1 in {patience:,} proposals are accepted under this selection; {advice}")
         size = min(batch, math.ceil((count - found) * (tried + 1) / (found + 1)))
         batches.append(propose(size))
         found, tried = found + len(batches[-1]), tried + size
@@ -162,9 +154,7 @@ def _lowest_cover(matrix: np.ndarray) -> np.ndarray:
 
     k = len(matrix)
     x, (i, j) = dirichlet(np.full((1500, k), 0.15), np.random.default_rng(0)), np.triu_indices(k, 1)
-    rows = np.block(
-        [[-np.eye(k)[i] - np.eye(k)[j], np.zeros((len(i), 1))], [2 * x * (1 - x), -np.ones((len(x), 1))]]
-    )
+    rows = np.block([[-np.eye(k)[i] - np.eye(k)[j], np.zeros((len(i), 1))], [2 * x * (1 - x), -np.ones((len(x), 1))]])
     limits = np.r_[-matrix[i, j], -(x**2) @ np.diag(matrix)]
     return linprog(np.eye(k + 1)[k], rows, limits, bounds=(None, None)).x[:k]
 

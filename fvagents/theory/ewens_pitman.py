@@ -15,8 +15,9 @@ from fvagents.theory.broadcast import elementwise, is_single, laws
 from fvagents.theory.diversity import Diversity
 from fvagents.theory.law import generator, numbers
 from fvagents.theory.new_blocks import NewBlocks
-from fvagents.theory.sampling_formula import Spectrum, expected_counts, log_chance
+from fvagents.theory.sampling_formula import expected_counts, log_chance
 from fvagents.theory.special import log_size_weight
+from fvagents.theory.spectrum import as_spectrum
 from fvagents.theory.urn_state import (
     MOST_ITEMS,
     UrnState,
@@ -62,11 +63,11 @@ class EwensPitman:
 
     def log_eppf(self, counts: Any) -> Any:
         """The log chance of one given set partition with these block sizes: the log likelihood."""
-        return elementwise(partial(log_chance, spectrum=Spectrum.of(counts), labelled=True), *self._both)
+        return elementwise(partial(log_chance, spectrum=as_spectrum(counts), labelled=True), *self._both)
 
     def logpmf(self, counts: Any) -> Any:
         """The log chance of these frequency counts, whichever items share a block: the sampling formula."""
-        return elementwise(partial(log_chance, spectrum=Spectrum.of(counts), labelled=False), *self._both)
+        return elementwise(partial(log_chance, spectrum=as_spectrum(counts), labelled=False), *self._both)
 
     def pmf(self, counts: Any) -> Any:
         """The chance of these frequency counts."""
@@ -86,7 +87,7 @@ class EwensPitman:
 
     def expected_spectrum(self, n: Any, j: Any, given: Any = ()) -> Any:
         """The mean of M_j after n draws; if the counts of a sample are `given`, after n draws beyond it."""
-        sample = Spectrum.of(given)
+        sample = as_spectrum(given)
         sizes = numbers("j", j)
         for size in sizes[~((sizes >= 1) & (sizes <= MOST_ITEMS) & (sizes == np.floor(sizes)))][:1]:
             item_count("j", float(size), least=1)

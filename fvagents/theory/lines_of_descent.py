@@ -37,11 +37,7 @@ class LinesOfDescent(MassLaw):
     """
 
     def __new__(cls, theta: Any = 0, t: Any = 0, start: Any = None) -> Any:
-        return (
-            super().__new__(cls)
-            if is_single(theta, t) and np.ndim(start) == 0
-            else laws(cls, theta, t, start)
-        )
+        return super().__new__(cls) if is_single(theta, t) and np.ndim(start) == 0 else laws(cls, theta, t, start)
 
     def __init__(self, theta: float, t: float, start: int | None = None) -> None:
         self.theta = checks.number("theta", theta, least=0, most=1e6)
@@ -83,9 +79,7 @@ class LinesOfDescent(MassLaw):
         # Dividing by the whole mass cancels the rounding that all the masses share.
         whole = self._masses.log_sum(low, high)
         return sum(
-            sign**order * math.exp(self._masses.log_sum(a, b, log_power) - whole)
-            for sign, a, b in sides
-            if a <= b
+            sign**order * math.exp(self._masses.log_sum(a, b, log_power) - whole) for sign, a, b in sides if a <= b
         )
 
     def _find_masses(self) -> Masses:

@@ -66,9 +66,7 @@ class Base:
         else:
             draws = as_atoms(law.sample(asked, rng=rng) if hasattr(law, "icdf") else law(rng, asked))
         if len(draws) != asked:
-            raise InputError(
-                f"base must give as many draws as are asked for; it gave {len(draws)} for {asked}"
-            )
+            raise InputError(f"base must give as many draws as are asked for; it gave {len(draws)} for {asked}")
         return draws[:size]
 
 
@@ -95,18 +93,14 @@ class PitmanYorProcess:
             raise InputError("a posterior at alpha > 0 needs a base law without atoms, such as None")
         values = as_atoms(data)
         times = np.ones(len(values), np.int64) if counts is None else np.asarray(counts)
-        if times.shape != (len(values),) or (
-            times.size and (times.dtype.kind not in "iu" or times.min() < 1)
-        ):
+        if times.shape != (len(values),) or (times.size and (times.dtype.kind not in "iu" or times.min() < 1)):
             raise InputError(f"counts must be {len(values)} whole numbers of at least 1; got {counts!r:.200}")
         if values.dtype.kind == "f" and np.isnan(values).any():
             raise InputError("data holds NaN; drop the missing values")
         updated = copy.copy(self)
         merged = merged_measure([self.seen, values], [self.counts, times], 0.0)
         updated.seen, updated.counts = merged.atoms, merged.weights.astype(np.int64)
-        if self._base.finite and (
-            unknown := set(updated.seen.tolist()) - set(self._base.finite.atoms.tolist())
-        ):
+        if self._base.finite and (unknown := set(updated.seen.tolist()) - set(self._base.finite.atoms.tolist())):
             raise InputError(f"data holds {unknown.pop()!r}, which is not one of the base law's types")
         return updated
 
@@ -117,9 +111,7 @@ class PitmanYorProcess:
         shapes = self._shapes()
         return RandomMeasure(self.seen, shapes[:-1] / shapes.sum(), float(shapes[-1] / shapes.sum()))
 
-    def draw(
-        self, rng: Any = None, *, tolerance: float = TOLERANCE, max_atoms: int | None = None
-    ) -> RandomMeasure:
+    def draw(self, rng: Any = None, *, tolerance: float = TOLERANCE, max_atoms: int | None = None) -> RandomMeasure:
         """A measure, cut once the mass left is within the tolerance, or at `max_atoms` unseen atoms.
 
         At α > 0 the mass left falls only like m^(1 - 1/α) after m atoms, so `max_atoms` is 10,000 unless
@@ -209,10 +201,7 @@ def merged_measure(atoms: list[np.ndarray], weights: list[np.ndarray], mass_left
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
     parts = [part for part in parts if len(part)] or parts[-1:]
-    if (
-        len({(part.dtype.kind if part.dtype.kind not in "iuf" else "", part.shape[1:]) for part in parts})
-        == 1
-    ):
+    if len({(part.dtype.kind if part.dtype.kind not in "iuf" else "", part.shape[1:]) for part in parts}) == 1:
         return np.concatenate(parts)
     # NumPy would turn numbers into text to join them with words.
     values = (x if part.ndim == 1 else tuple(x) for part in parts for x in part.tolist())

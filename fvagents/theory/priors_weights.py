@@ -27,9 +27,7 @@ class Weights(NamedTuple):
 def parameters(alpha: Any, theta: Any) -> tuple[float, float]:
     """0 ≤ α < 1 and θ > -α. At α = θ = 0 one atom has all the mass."""
     alpha = checks.number("alpha", alpha, least=0, below=1)
-    return alpha, checks.number("theta", theta, above=-alpha) if alpha else checks.number(
-        "theta", theta, least=0
-    )
+    return alpha, checks.number("theta", theta, above=-alpha) if alpha else checks.number("theta", theta, least=0)
 
 
 def gem(alpha: float, theta: float, k: int, rng: Any = None) -> Weights:
@@ -102,9 +100,7 @@ class GeneralUrn:
     def log_probability(self, labels: Any) -> float:
         """The log chance that the draws repeat one another just as these labels do, in this order."""
         labels = list(labels)
-        new, repeat = (
-            self._table(name, len(labels) + 1).tolist() for name in ("new_weight", "repeat_weight")
-        )
+        new, repeat = (self._table(name, len(labels) + 1).tolist() for name in ("new_weight", "repeat_weight"))
         counts = dict.fromkeys(labels[:1], 1)
         total, repeats = 0.0, repeat[1] if labels else 0.0
         for label in labels[1:]:

@@ -1,14 +1,10 @@
 """The chance of a partition, and the frequency counts to expect."""
 
 import math
-from collections.abc import Mapping, ValuesView
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from fvagents.compiled import jit
-from fvagents.errors import InputError
-from fvagents.theory.masses import LARGEST_SIZE
 from fvagents.theory.special import (
     log_beta_binomial,
     log_rising,
@@ -16,49 +12,13 @@ from fvagents.theory.special import (
     precise,
     precise_stepped,
 )
+from fvagents.theory.spectrum import Spectrum
 from fvagents.theory.urn_state import UrnState
-
-
-class Spectrum(NamedTuple):
-    """The distinct block sizes in increasing order, and the number of blocks of each; both as floats."""
-
-    sizes: np.ndarray
-    repeats: np.ndarray
-    n: int
-    k: int
-
-    @classmethod
-    def of(cls, counts: Any) -> "Spectrum":
-        """From block sizes, a mapping of size to number of blocks, or a measure. Zeros are dropped."""
-        if isinstance(counts, Mapping):
-            sizes, repeats = _whole_numbers(list(counts)), _whole_numbers(counts.values())
-            order = np.argsort(sizes)
-            sizes, repeats = sizes[order], repeats[order]
-        else:
-            sizes, repeats = np.unique(_whole_numbers(getattr(counts, "counts", counts)), return_counts=True)
-        kept = (sizes > 0) & (repeats > 0)
-        sizes, repeats = sizes[kept].astype(float), repeats[kept].astype(float)
-        if sizes @ repeats > LARGEST_SIZE:
-            raise InputError(f"counts must total at most {LARGEST_SIZE:.0e}; got {sizes @ repeats:.3g}")
-        return cls(sizes, repeats, int(sizes @ repeats), int(repeats.sum()))
-
-
-def _whole_numbers(values: Any) -> np.ndarray:
-    wanted = "counts must be a list of block sizes, or a mapping of block size to number of blocks"
-    try:
-        array = np.asarray(list(values) if isinstance(values, ValuesView) else values)
-    except ValueError:
-        raise InputError(f"{wanted}; got {values!r:.100}") from None
-    if array.ndim != 1 or array.dtype.kind not in "iuf":
-        raise InputError(f"{wanted}; got {values!r:.100}")
-    if (bad := ~((array >= 0) & (array == np.floor(array)) & np.isfinite(array))).any():
-        raise InputError(f"counts must be whole numbers of at least 0; got {array[bad][0]:g}")
-    return array
 
 
 def log_chance(alpha: float, theta: float, spectrum: Spectrum, labelled: bool) -> float:
     """The log chance of one set partition with these counts if `labelled`, and otherwise of them all."""
-    sizes, repeats, n, k = spectrum
+    sizes, repeats, n, k = spectrum.sizes.astype(float), spectrum.multiplicities.astype(float), spectrum.n, spectrum.k
     first = UrnState(alpha, theta)
     if k - 1 > first.room:
         return -math.inf
@@ -89,7 +49,7 @@ def _block_terms(alpha: float, sizes: np.ndarray, repeats: np.ndarray, labelled:
     return total
 
 
-FIRST_ITEM = Spectrum(np.ones(1), np.ones(1), 1, 1)
+FIRST_ITEM = Spectrum({1: 1})
 
 
 def expected_counts(alpha: float, theta: float, sample: Spectrum, m: int, j: np.ndarray) -> np.ndarray:
@@ -100,7 +60,8 @@ def expected_counts(alpha: float, theta: float, sample: Spectrum, m: int, j: np.
         sample, m = FIRST_ITEM, m - 1
     state = UrnState.given(alpha, theta, sample.n, sample.k)
     rest = UrnState(alpha, theta).new
-    means = _expected(alpha, state.new, rest, float(m), sample.sizes, sample.repeats, j.astype(float).ravel())
+    sizes, repeats = sample.sizes.astype(float), sample.multiplicities.astype(float)
+    means = _expected(alpha, state.new, rest, float(m), sizes, repeats, j.astype(float).ravel())
     return means.reshape(j.shape)
 
 

@@ -33,9 +33,7 @@ def joint(y, weight_of_k):
     weights = {}
     for labels in partitions(len(y)):
         blocks = [tuple(v for v, c in zip(y, labels, strict=True) if c == b) for b in range(max(labels) + 1)]
-        weights[labels] = weight_of_k(len(blocks)) * math.prod(
-            math.factorial(len(b) - 1) * marginal(b) for b in blocks
-        )
+        weights[labels] = weight_of_k(len(blocks)) * math.prod(math.factorial(len(b) - 1) * marginal(b) for b in blocks)
     return weights
 
 
@@ -52,9 +50,7 @@ def test_partitions_and_density_match_enumeration():
     weights = joint(Y, lambda k: 1.3**k / special.poch(1.3, 6))
     assert_follows(posterior.labels, weights)
     evidence, points = sum(weights.values()), [-6, -1, 0.5, 2, 5]
-    expected = [
-        sum(joint((*Y, x), lambda k: 1.3**k / special.poch(1.3, 7)).values()) / evidence for x in points
-    ]
+    expected = [sum(joint((*Y, x), lambda k: 1.3**k / special.poch(1.3, 7)).values()) / evidence for x in points]
     assert posterior.density(points) == pytest.approx(expected, rel=0.01)
     together = sum(weight for labels, weight in weights.items() if labels[0] == labels[1]) / evidence
     assert posterior.co_clustering()[0, 1] == pytest.approx(together, abs=0.01)

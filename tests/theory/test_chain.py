@@ -87,17 +87,13 @@ def test_urn_with_selection_reweights_pitmans_formula(clock, alpha, theta, force
     chain = ExactChain(6, theta, policy="urn", alpha=alpha, clock=clock, classes=BASE, **{force: [-1, 4]})
     assert_proportional(
         chain.stationary(),
-        lambda s: (
-            pitman(s, alpha, theta, BASE) * ((2 / 3) ** s.in_class(0) * (7 / 3) ** s.in_class(1)) ** power
-        ),
+        lambda s: pitman(s, alpha, theta, BASE) * ((2 / 3) ** s.in_class(0) * (7 / 3) ** s.in_class(1)) ** power,
     )
     assert_proportional(chain.at(0), lambda s: pitman(s, alpha, theta, BASE))
 
 
 def test_classes_lump_into_finite_alleles():
-    infinite = ExactChain(6, 1.5, classes=BASE, diploid=DIPLOID).at(
-        0.3, {(0, "a"): 3, (0, "b"): 1, (1, "a"): 2}
-    )
+    infinite = ExactChain(6, 1.5, classes=BASE, diploid=DIPLOID).at(0.3, {(0, "a"): 3, (0, "b"): 1, (1, "a"): 2})
     finite = ExactChain(6, 1.5, base=BASE, diploid=DIPLOID).at(0.3, {0: 4, 1: 2})
     assert_same(infinite.of(lambda s: s.in_class(1)), finite.of(lambda s: s.counts[1]))
 
@@ -128,9 +124,7 @@ def test_semi_markov_law_in_time():
 def test_semi_markov_viability_at_alpha_zero_is_the_urn_with_normalised_weights():
     weights = 1 + 2 * np.array([0, 5]) / 8
     semi = ExactChain(8, 1.5, policy="urn", clock="semi-markov", base=BASE, viability=[0, 5])
-    plain = ExactChain(
-        8, 1.5, policy="urn", base=BASE, viability=lambda mu: 4 * (weights / (weights @ mu) - 1)
-    )
+    plain = ExactChain(8, 1.5, policy="urn", base=BASE, viability=lambda mu: 4 * (weights / (weights @ mu) - 1))
     assert_same(semi.at(0.4, {0: 6, 1: 2}).of("counts"), plain.at(0.4, {0: 6, 1: 2}).of("counts"))
     assert semi.fixation({0: 6, 1: 2}).mean_time == pytest.approx(plain.fixation({0: 6, 1: 2}).mean_time)
 
@@ -140,9 +134,7 @@ def test_paired_urn_stationary_law(rate):
     base, sigma = [0.5, 0.3, 0.2], np.array([[0, 6, 1], [6, -2, 0], [1, 0, 3]])
 
     def weight(state):
-        orders = math.prod(
-            2 ** (m * (a != b)) / math.factorial(m) for (a, b), m in Counter(state.pairs).items()
-        )
+        orders = math.prod(2 ** (m * (a != b)) / math.factorial(m) for (a, b), m in Counter(state.pairs).items())
         one_order = dirichlet_multinomial(state, 1.5, base) * math.prod(map(math.factorial, state.counts))
         return orders * one_order * math.prod(1 + sigma[pair] / 3 for pair in state.pairs)
 
@@ -152,9 +144,7 @@ def test_paired_urn_stationary_law(rate):
 
 def test_paired_two_parameter_urn_with_heterozygote_advantage():
     chain = ExactChain(6, 1, policy="urn", alpha=0.4, diploid=[[3]], homozygote=-3, paired=True)
-    assert_proportional(
-        chain.stationary(), lambda s: eppf(s.counts, 0.4, 1) * 2 ** sum(a != b for a, b in s.pairs)
-    )
+    assert_proportional(chain.stationary(), lambda s: eppf(s.counts, 0.4, 1) * 2 ** sum(a != b for a, b in s.pairs))
 
 
 def test_pairs_start_uniform_and_change_at_the_stated_rate():

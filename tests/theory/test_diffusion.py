@@ -17,9 +17,7 @@ def has_moments(draws, t, **model):
 def test_moments_of_a_finite_population_are_exact():
     law = ExactChain(10, 1.5, base=[0.3, 0.7]).at(0.4, {0: 6, 1: 4})
     expected = [law.mean(lambda s, r=r: math.perm(s.counts[0], r) / math.perm(10, r)) for r in range(11)]
-    assert diffusion_moment(range(11), 0.4, theta=1.5, p=0.3, x=0.6, n=10) == pytest.approx(
-        expected, rel=1e-11
-    )
+    assert diffusion_moment(range(11), 0.4, theta=1.5, p=0.3, x=0.6, n=10) == pytest.approx(expected, rel=1e-11)
 
 
 def test_moments_in_closed_form():
@@ -66,10 +64,7 @@ def test_the_mass_left_has_offspring_too():
     rng = np.random.default_rng(4)
     starts = [fleming_viot_path(2, [0], tolerance=0.9, rng=rng)[0] for _ in range(1500)]
     ends = [fleming_viot_path(2, [0.1], initial=start, rng=rng)[0] for start in starts]
-    assert (
-        stats.kstest([end.integrate(lambda x: x < 0.3) for end in ends], stats.beta(0.6, 1.4).cdf).pvalue
-        > 1e-3
-    )
+    assert stats.kstest([end.integrate(lambda x: x < 0.3) for end in ends], stats.beta(0.6, 1.4).cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,7 @@ def follows_tilted_beta(draws, a, b, exponent):
 
 @pytest.mark.parametrize("sigma", [0, 0.3, 5, -500])
 def test_fertility_and_viability(sigma):
-    fertile = stationary_frequencies(
-        3, [0.3, 0.5, 0.2, 0], fertility=[sigma + 1, 1, 1, 99], size=20_000, rng=1
-    )
+    fertile = stationary_frequencies(3, [0.3, 0.5, 0.2, 0], fertility=[sigma + 1, 1, 1, 99], size=20_000, rng=1)
     assert follows_tilted_beta(fertile[:, 0], 0.9, 2.1, lambda x: 2 * sigma * x)
     assert not fertile[:, 3].any()
     viable = stationary_frequencies(3, [0.3, 0.7], viability=[sigma, 0], size=20_000, rng=2)
@@ -61,9 +59,7 @@ def test_five_alleles_match_reweighted_neutral_draws(kind):
         assert (np.abs((draws**power).mean(axis=0) - expected) < 3.7 * np.sqrt(variance)).all()
 
 
-@pytest.mark.parametrize(
-    "selection", [{"fertility": [0, 2]}, {"viability": [0, 2]}, {"diploid": [[0, 6], [6, -2]]}]
-)
+@pytest.mark.parametrize("selection", [{"fertility": [0, 2]}, {"viability": [0, 2]}, {"diploid": [[0, 6], [6, -2]]}])
 def test_large_populations_approach_these_laws(selection):
     law = ExactChain(2000, 1.5, base=[0.7, 0.3], **selection).stationary()
     draws = stationary_frequencies(1.5, [0.7, 0.3], size=40_000, rng=6, **selection)[:, 1]
@@ -87,26 +83,18 @@ def test_a_step_function_on_real_types(base, cut, sigma):
         size=1200,
         rng=7,
     )
-    assert follows_tilted_beta(
-        [draw.integrate(lambda x: x < cut) for draw in draws], 0.9, 2.1, lambda x: 2 * sigma * x
-    )
+    assert follows_tilted_beta([draw.integrate(lambda x: x < cut) for draw in draws], 0.9, 2.1, lambda x: 2 * sigma * x)
 
 
 def test_a_smooth_function_matches_a_fine_table():
-    draws = stationary_measures(
-        2, viability=lambda x: 300 * (x - 0.4) ** 2, bounds=(0, 200), size=1500, rng=8
-    )
+    draws = stationary_measures(2, viability=lambda x: 300 * (x - 0.4) ** 2, bounds=(0, 200), size=1500, rng=8)
     types = (np.arange(400) + 0.5) / 400
-    table = stationary_frequencies(
-        2, np.full(400, 1 / 400), viability=300 * (types - 0.4) ** 2, size=3000, rng=9
-    )
+    table = stationary_frequencies(2, np.full(400, 1 / 400), viability=300 * (types - 0.4) ** 2, size=3000, rng=9)
     assert stats.ks_2samp([draw.weights @ draw.atoms for draw in draws], table @ types).pvalue > 1e-3
 
 
 def test_a_diploid_function():
-    draws = stationary_measures(
-        1, diploid=lambda x, y: 3.0 * ((x < 0.5) != (y < 0.5)), bounds=(0, 3), size=400, rng=10
-    )
+    draws = stationary_measures(1, diploid=lambda x, y: 3.0 * ((x < 0.5) != (y < 0.5)), bounds=(0, 3), size=400, rng=10)
     assert follows_tilted_beta(
         [draw.integrate(lambda x: x < 0.5) for draw in draws], 0.5, 0.5, lambda x: 6 * x * (1 - x)
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fvagents import EwensPitman, InputError
+from fvagents import EwensPitman, InputError, Spectrum
 from fvagents.theory.law import DiscreteLaw
 from fvagents.theory.partitions import frequency_counts
 from fvagents.theory.urn_state import plan_spectrum
@@ -92,7 +92,7 @@ def test_laws_by_enumeration(alpha, theta, n):
     for sizes, chance in chances.items():
         ways = math.factorial(n) // math.prod(map(math.factorial, (*sizes, *Counter(sizes).values())))
         assert model.pmf(sizes) == pytest.approx(chance, rel=1e-12)
-        assert model.log_eppf(Counter(sizes)) == pytest.approx(math.log(chance / ways), rel=1e-12)
+        assert model.log_eppf(Spectrum(Counter(sizes))) == pytest.approx(math.log(chance / ways), rel=1e-12)
     assert_law(model.blocks(n), law_of(len, chances))
     assert_law(model.new_blocks(n), law_of(len, chances))
     for j in {1, 2, 3, n, n + 1}:
@@ -122,7 +122,7 @@ def test_nothing_drawn_and_the_impossible():
     assert (model.discovery(), model.logpmf([]), model.expected_spectrum(0, 1)) == (1, 0, 0)
     assert model.sample(0).size == model.sample_labels(0).size == model.sample_discoveries(0).size == 0
     assert model.sample_spectrum(0) == {}
-    assert model.logpmf([2, 0, 1]) == model.logpmf(Counter("aab").values()) == model.logpmf({2: 1, 1: 1, 5: 0})
+    assert model.logpmf([2, 0, 1]) == model.logpmf(Counter("aab")) == model.logpmf(Spectrum({2: 1, 1: 1, 5: 0}))
     assert EwensPitman(-1, 2).logpmf([1, 1, 1]) == -math.inf
     law = model.blocks(9)
     np.testing.assert_equal(law.pmf([2.5, np.nan, np.inf]), [0, np.nan, 0])
@@ -277,7 +277,7 @@ HALF = EwensPitman(0.5, 1)
         (lambda: EwensPitman(0, 1).diversity(), "needs alpha above 0"),
         (lambda: HALF.logpmf([3, -1]), "whole numbers of at least 0; got -1"),
         (lambda: HALF.logpmf([0.5, 0.5]), "whole numbers"),
-        (lambda: HALF.logpmf({"oak": 3}), "list of block sizes"),
+        (lambda: HALF.logpmf(Counter([1, 1, 7])), "label -> count or size -> number"),
         (lambda: HALF.blocks(5).cdf("3"), "x must be a number"),
         (lambda: HALF.blocks(5).interval(95), "between 0 and 1"),
         (lambda: HALF.blocks(5).rvs(rng=-1), "rng must be a seed"),

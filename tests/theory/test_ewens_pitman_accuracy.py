@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from fvagents import EwensPitman
+from fvagents import EwensPitman, Spectrum
 
 mp = mpmath.mp.clone()
 mp.dps = 150
@@ -84,7 +84,8 @@ def test_sampling_formula(alpha, theta):
         chance = stepped(theta + alpha, alpha, k - 1) / mp.rf(theta + 1, n - 1)
         chance *= mp.fprod(mp.rf(1 - alpha, j - 1) ** m for j, m in counts.items())
         ways = mp.factorial(n) / mp.fprod(mp.factorial(j) ** m * mp.factorial(m) for j, m in counts.items())
-        assert (model.log_eppf(counts), model.logpmf(counts)) == close([mp.log(chance), mp.log(chance * ways)])
+        sample = Spectrum(counts)
+        assert (model.log_eppf(sample), model.logpmf(sample)) == close([mp.log(chance), mp.log(chance * ways)])
 
 
 def test_expected_counts_of_a_huge_sample():
@@ -98,7 +99,7 @@ def test_expected_counts_of_a_huge_sample():
             if i <= j
         )
         new = mp.binomial(m, j) * mp.rf(1 - alpha, j - 1) * (theta + 13 * alpha) * mp.rf(c + alpha, m - j)
-        assert EwensPitman(0.3, 5).expected_spectrum(m, j, given=counts) == close((old + new) / mp.rf(c, m))
+        assert EwensPitman(0.3, 5).expected_spectrum(m, j, given=Spectrum(counts)) == close((old + new) / mp.rf(c, m))
 
 
 @pytest.mark.parametrize(("alpha", "theta"), EXTREMES)

@@ -3,8 +3,9 @@
 import pytest
 
 from fvagents import EwensPitman as EP
+from fvagents import Spectrum
 
-COUNTS = {1: 40, 2: 12, 3: 6, 5: 3, 11: 2, 40: 1}
+COUNTS = Spectrum({1: 40, 2: 12, 3: 6, 5: 3, 11: 2, 40: 1})
 VALUES = [
     (lambda: EP(0, 2).blocks(100).mean(), 8.39455701547726),
     (lambda: EP(0.05, 10).blocks(10**6).mean(), 156.514357638332),

@@ -37,9 +37,7 @@ def test_reference_values(theta, t, n, chance):
 
 
 @pytest.mark.parametrize("theta", [0, 1e-9, 1, 2.5, 300])
-@pytest.mark.parametrize(
-    ("t", "start"), [(0.05, None), (0.7, None), (30, None), (1e-6, 30), (0.1, 24), (2, 26)]
-)
+@pytest.mark.parametrize(("t", "start"), [(0.05, None), (0.7, None), (30, None), (1e-6, 30), (0.1, 24), (2, 26)])
 def test_chances_match_the_series_far_into_both_tails(theta, t, start):
     n = [n for n in (0, 1, 2, 5, 23, 24, 41, 300) if (n or theta) and n <= (start or n)]
     expected = [log_series(one, theta, t, start) for one in n]
@@ -63,9 +61,7 @@ def test_falling_moments_decay_exponentially(theta, t, start):
 
     law = LinesOfDescent(theta, t, start)
     assert law.expect(np.ones_like) == pytest.approx(1, abs=1e-9)
-    assert law.expect(ratio) == pytest.approx(
-        math.exp(-(1 + theta) * t) * (ratio(start) if start else 1), rel=1e-9
-    )
+    assert law.expect(ratio) == pytest.approx(math.exp(-(1 + theta) * t) * (ratio(start) if start else 1), rel=1e-9)
     assert law.mean() == pytest.approx(law.expect(), rel=1e-9)
     assert law.var() == pytest.approx(law.expect(lambda k: (k - law.mean()) ** 2), rel=1e-8)
 
@@ -90,18 +86,14 @@ def test_draws_tails_and_generating_function(t):
     assert stats.chisquare(seen, 50_000 * np.diff(np.r_[0, law.cdf(edges), 1])).pvalue > 1e-3
     assert law.log_mgf(0.01) == pytest.approx(math.log(law.expect(lambda k: np.exp(0.01 * k))), rel=1e-9)
     far = int(3 * law.mean())
-    assert law.logsf(far) == pytest.approx(
-        np.logaddexp.reduce(law.logpmf(far + np.arange(1, 200))), rel=1e-10
-    )
+    assert law.logsf(far) == pytest.approx(np.logaddexp.reduce(law.logpmf(far + np.arange(1, 200))), rel=1e-10)
 
 
 def test_edges_arrays_and_pickling():
     assert LinesOfDescent(1, 0, start=5).stats() == (5, 0)
     assert LinesOfDescent(0, 1, start=0).pmf(0) == 1
     assert LinesOfDescent(0, 1).support() == (1, math.inf)
-    assert LinesOfDescent(1, [1, 0.02]).pmf([0, 100]) == pytest.approx(
-        [0.0360547563351249, 0.0689878714681881]
-    )
+    assert LinesOfDescent(1, [1, 0.02]).pmf([0, 100]) == pytest.approx([0.0360547563351249, 0.0689878714681881])
     law = LinesOfDescent(1, 0.5)
     assert law.mean() == pickle.loads(pickle.dumps(law)).mean()
 

@@ -37,10 +37,7 @@ def test_the_prior_part_lasts_and_the_weights_are_fresh():
         measures.append(PosteriorProcess()(pop))
     assert all(np.array_equal(m.weights[:-2], measures[0].weights[:-2]) for m in measures)
     assert measures[0].weights.sum() + measures[0].mass_left == pytest.approx(1)
-    assert (
-        stats.kstest([m.weights[-1] / m.weights[-2:].sum() for m in measures], stats.beta(1, 3).cdf).pvalue
-        > 1e-3
-    )
+    assert stats.kstest([m.weights[-1] / m.weights[-2:].sum() for m in measures], stats.beta(1, 3).cdf).pvalue > 1e-3
 
 
 def test_collecting_leaves_the_path_alone_and_survives_pickling():

@@ -26,9 +26,7 @@ def test_gem_shares_are_beta(alpha, theta):
     draws = np.array([np.append(*theory.gem(alpha, theta, 3, rng)) for _ in range(5000)])
     assert draws.sum(axis=1) == pytest.approx(1)
     for i in range(3):
-        assert follows(
-            draws[:, i] / draws[:, i:].sum(axis=1), stats.beta(1 - alpha, theta + (i + 1) * alpha).cdf
-        )
+        assert follows(draws[:, i] / draws[:, i:].sum(axis=1), stats.beta(1 - alpha, theta + (i + 1) * alpha).cdf)
 
 
 @pytest.mark.parametrize(("alpha", "theta"), [(0, 0), (0, 1e-9), (1 - 1e-9, -1 + 2e-9)])
@@ -118,9 +116,7 @@ def test_dirichlet_process_masses_are_beta(base, inside):
 
 def test_dirichlet_posterior():
     rng, posterior = np.random.default_rng(8), DirichletProcess(2).posterior([0.1, 0.9]).posterior([0.1], [2])
-    assert follows(
-        [posterior.draw(rng).integrate(lambda x: x < 0.25) for _ in range(3000)], stats.beta(3.5, 2.5).cdf
-    )
+    assert follows([posterior.draw(rng).integrate(lambda x: x < 0.25) for _ in range(3000)], stats.beta(3.5, 2.5).cdf)
 
 
 def test_pitman_yor_reports_the_mass_left():

@@ -1,4 +1,4 @@
-"""Counts in the form that inference works on: how many types were seen once, twice, and so on."""
+"""Counts in the form that the sampling formula works on: how many types were seen once, twice, and so on."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,9 +10,7 @@ import numpy as np
 
 from fvagents.checks import fits_in_memory
 from fvagents.errors import InputError
-
-# Beyond this, rounding in the log-likelihood begins to move the ends of the intervals.
-MOST_ITEMS = 10**12
+from fvagents.theory.masses import LARGEST_SIZE
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -39,10 +37,8 @@ class Spectrum:
         if len(sizes) != len(multiplicities) or len(np.unique(sizes)) < len(sizes):
             raise InputError("a spectrum needs distinct sizes, and one number of types for each")
         items = float(sizes.astype(float) @ multiplicities)
-        if not items:
-            raise InputError("the counts are empty or all zero; at least one must be above zero")
-        if items > MOST_ITEMS:
-            raise InputError(f"the counts add up to {items:.4g} items, and the limit is {MOST_ITEMS:.0e}")
+        if items > LARGEST_SIZE:
+            raise InputError(f"the counts add up to {items:.4g} items, and the limit is {LARGEST_SIZE:.0e}")
         kept = np.flatnonzero(sizes * multiplicities)
         kept = kept[np.argsort(sizes[kept])]
         sizes, multiplicities = sizes[kept], multiplicities[kept]
@@ -64,7 +60,7 @@ class Spectrum:
         return f"<Spectrum of n={self.n:,} items of k={self.k:,} types>"
 
 
-def as_spectrum(counts: Any, source: str = "") -> Spectrum:
+def as_spectrum(counts: Any) -> Spectrum:
     """The spectrum of a list of counts, a mapping of names to counts, or an object that has `counts`."""
     if isinstance(counts, Spectrum):
         return counts
@@ -74,12 +70,12 @@ def as_spectrum(counts: Any, source: str = "") -> Spectrum:
         if counts and all(isinstance(key, Real) or str(key).isdecimal() for key in counts):
             raise InputError(
                 "a mapping with numbers for keys may be label -> count or size -> number of types; pass "
-                "list(mapping.values()) for the first, or fvagents.inference.Spectrum(mapping) for the second"
+                "list(mapping.values()) for the first, or fvagents.Spectrum(mapping) for the second"
             )
         counts = counts.values()
     elif not hasattr(counts, "__array__"):
         counts = getattr(counts, "counts", counts)
-    return Spectrum(*np.unique(_wholes("counts", counts), return_counts=True), source=source)
+    return Spectrum(*np.unique(_wholes("counts", counts), return_counts=True))
 
 
 def _wholes(name: str, values: Any) -> np.ndarray:
@@ -97,7 +93,7 @@ def _wholes(name: str, values: Any) -> np.ndarray:
     if array.ndim == 0 or array.dtype.kind not in "iuf":
         hint = "; count labels first, with collections.Counter" if array.dtype.kind in "US" else ""
         raise InputError(f"{wanted}; got {values!r:.100}{hint}")
-    bad = np.flatnonzero(~((array >= 0) & (array <= MOST_ITEMS) & (np.floor(array) == array)))
+    bad = np.flatnonzero(~((array >= 0) & (array <= LARGEST_SIZE) & (np.floor(array) == array)))
     if len(bad):
-        raise InputError(f"{wanted} from 0 to {MOST_ITEMS:.0e}; {name}[{bad[0]}] is {array[bad[0]]}")
+        raise InputError(f"{wanted} from 0 to {LARGEST_SIZE:.0e}; {name}[{bad[0]}] is {array[bad[0]]}")
     return array.astype(np.int64)

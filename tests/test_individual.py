@@ -1,0 +1,188 @@
+import numpy as np
+import pytest
+
+import fvagents as fv
+
+TWO = fv.FiniteAlleles([0.5, 0.5])
+POLICIES = [fv.Moran(), fv.LookDown(), fv.LookDown(insert=False), fv.Urn(), fv.Urn(0.5, "semi-markov")]
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_hooks_see_every_event_in_order(policy):
+    seen, shadow = [], []
+
+    class Witness(fv.Individual):
+        def on_death(self):
+            assert self.model.types.tolist() == shadow
+            seen.append(("death", self.model.t, self.index))
+
+        def on_birth(self, parent):
+            assert seen[-1] == ("death", self.model.t, self.index) and parent is not self
+            shadow[self.index] = shadow[parent.index]
+            assert self.model.types.tolist() == shadow
+            seen.append(("birth", self.model.t, self.index))
+
+        def on_mutation(self, old_type):
+            assert old_type == shadow[self.index] != self.type
+            shadow[self.index] = self.type
+            seen.append(("mutation", self.model.t, self.index))
+
+    pop = fv.Population(12, 4, policy=policy, agent_class=Witness, genealogy="full", rng=1)
+    shadow += pop.types.tolist()
+    pop.run(3)
+    assert pop.types.tolist() == shadow
+    assert [time for kind, time, _ in seen if kind != "death"] == pop.genealogy.events.t.tolist()
+    assert sum(kind == "birth" for kind, *_ in seen) == pop.births > 50
+
+
+class Badged(fv.Individual):
+    """Its badge is its type, so the two must be passed on together."""
+
+    def __init__(self, model):
+        super().__init__(model)
+        self.badge = self.type
+
+
+class Rebadged(Badged):
+    def on_mutation(self, old_type):
+        assert all(agent.badge == agent.type for agent in self.model.agents if agent is not self)
+        assert self.badge == old_type
+        self.badge = self.type
+
+
+class Mourned(Rebadged):
+    def on_death(self):
+        assert self.badge == self.type
+
+
+@pytest.mark.parametrize(("agent_class", "theta"), [(Badged, 0), (Rebadged, 3), (Mourned, 3)])
+@pytest.mark.parametrize("policy", POLICIES[:4])
+def test_attributes_are_inherited(agent_class, theta, policy):
+    pop = fv.Population(30, theta, policy=policy, agent_class=agent_class, initial=range(30), dt=0.1, rng=1)
+    pop.individuals[3].pos = "here"
+    pop.run(0.3)
+    assert [agent.badge for agent in pop.agents] == pop.types.tolist()
+    assert 1 < pop.k < 20
+    assert len({id(vars(agent)) for agent in pop.agents}) == 30
+    assert [agent.index for agent in pop.agents if getattr(agent, "pos", None)] == [3]
+
+
+def test_an_attribute_given_later_spreads_and_is_lost_with_its_line():
+    pop = fv.Population(30, 0, initial=[1] * 15 + [0] * 15, dt=0.1, rng=1)
+    pop.agents.select(lambda agent: agent.type == 1).set("marked", True)
+    pop.run(0.3)
+    assert [hasattr(agent, "marked") for agent in pop.agents] == (pop.types == 1).tolist()
+
+
+class Computed(fv.Individual):
+    @property
+    def badge(self):
+        return self.type
+
+
+@pytest.mark.parametrize("agent_class", [Badged, Computed])
+@pytest.mark.parametrize("kind", [fv.Fertility, fv.Viability])
+def test_fitness_by_attribute_is_fitness_by_that_value(agent_class, kind):
+    settings = {"initial": np.linspace(0, 8, 20), "dt": 0.1, "engine": "events", "rng": 1}
+    by_type = fv.Population(20, 0, selection=kind(float, bounds=(0, 8)), **settings).run(0.5)
+    pop = fv.Population(20, 0, selection=kind("badge", bounds=(0, 8)), agent_class=agent_class, **settings).run(0.5)
+    assert pop.types.tolist() == by_type.types.tolist()
+    assert pop.agents.get("fitness") == by_type.agents.get("fitness")
+    assert pop.history.to_numpy() == pytest.approx(by_type.history.to_numpy())
+
+
+TABLE = np.array([[1.0, 4.0], [4.0, -1.0]])
+
+
+@pytest.mark.parametrize(
+    ("selection", "fitness"),
+    [
+        (None, [1, 1]),
+        (fv.Fertility([-1, 4]), [0.5, 3]),
+        (fv.Viability([-1, 4]), [2, 1 / 3]),
+        (fv.Fertility(lambda x, mu: mu.count(x), bounds=(0, 4), frequency_dependent=True), [2.5, 1.5]),
+        (fv.Diploid(TABLE), [1 + (3 * 1 + 4) / 8, 1 + (3 * 4 - 1) / 8]),
+        (fv.Diploid(lambda x, y: TABLE[x, y], bounds=(-1, 4)), [1 + 7 / 8, 1 + 11 / 8]),
+        (fv.Game([[2, 1], [3, 0]], 0.5), [0.5 + 0.5 * 5 / 3, 0.5 + 0.5 * 3]),
+    ],
+)
+def test_fitness(selection, fitness):
+    pop = fv.Population(4, 0, selection=selection, initial=[0, 0, 1, 1])
+    assert pop.individuals[2].fitness
+    pop.individuals[2].type = 0
+    assert pop.agents.get("fitness") == pytest.approx([fitness[0]] * 3 + [fitness[1]])
+    assert pop.mean_fitness == pytest.approx(0.75 * fitness[0] + 0.25 * fitness[1])
+
+
+def test_two_type_fitness_stays_right_as_types_come_and_go():
+    pop = fv.Population(20, 5, selection=fv.Diploid(lambda x, y: abs(x - y), bounds=(0, 1)), dt=0.1, rng=1)
+    for _ in range(20):
+        pop.step()
+        assert pop.mean_fitness == pytest.approx(1 + abs(pop.types - pop.types[:, None]).mean() / 10)
+
+
+def test_mates():
+    pop = fv.Population(10, 2, mutation=TWO, rng=1)
+    assert (pop.individuals[0].mate, pop.individuals[0].pair_weight, pop.individuals[0].level) == (None, None, None)
+    pop.selection = fv.Diploid(TABLE, paired=True, pairing_rate=0)
+    mates = pop.agents.get("mate")
+    assert pop.run(2).agents.get("mate") == mates
+    pop.selection = fv.Diploid(TABLE, paired=True)
+    assert pop.run(4).agents.get("mate") != mates
+    for agent in pop.agents:
+        assert agent.mate.mate is agent is not agent.mate
+        assert agent.pair_weight == pytest.approx(1 + TABLE[agent.type, agent.mate.type] / 5)
+
+
+@pytest.mark.parametrize(("insert", "engine"), [(True, "events"), (True, "leap"), (False, "events")])
+def test_everyone_ends_up_descended_from_level_one(insert, engine):
+    pop = fv.Population(30, 0, policy=fv.LookDown(insert), initial=range(30), engine=engine, rng=1)
+    levels = pop.agents.get("level")
+    assert sorted(levels) == list(range(1, 31)) != levels
+    assert set(pop.run(40).types) == {levels.index(1)}
+    assert pop.individuals[levels.index(1)].level == 1
+    assert (pop.agents.get("level") != levels) == insert
+    assert fv.Population(3, 1, policy=fv.LookDown(shuffle=False)).agents.get("level") == [1, 2, 3]
+
+
+def test_a_hook_can_intervene_but_not_step():
+    class Reverting(fv.Individual):
+        def on_mutation(self, old_type):
+            self.type = old_type
+
+    class Impatient(fv.Individual):
+        def on_death(self):
+            self.model.step()
+
+    assert fv.Population(10, 50, initial={0: 10}, agent_class=Reverting, rng=1).run(2).k == 1
+    with pytest.raises(fv.InputError, match="within another"):
+        fv.Population(10, 1, agent_class=Impatient, rng=1).step()
+
+
+class Fixed(fv.Policy):
+    def __init__(self, pair, total=10):
+        self.pair, self.total = pair, total
+        # Names that the built-in policies use mean nothing here.
+        self.alpha, self.schedule = 0.9, None
+
+    def rate(self, population):
+        return self.total
+
+    def choose(self, population, rng):
+        return self.pair
+
+
+def test_an_own_policy_decides_who_replaces_whom():
+    policy = Fixed((0, 2), total=0)
+    pop = fv.Population(4, 0, policy=policy, initial=range(4), rng=1)
+    assert pop.run(5).births == 0
+    policy.total = 100
+    assert pop.run(105).types.tolist() == [0, 1, 0, 3]
+    assert pop.births == pytest.approx(10_000, abs=400)
+    assert fv.Population(50, 0, policy=policy).k == 1
+
+
+@pytest.mark.parametrize("policy", [Fixed((1, 1)), Fixed((0, 4)), Fixed((-1, 0)), Fixed(3), Fixed((0, 1), total=-1)])
+def test_a_bad_policy_is_named(policy):
+    with pytest.raises(fv.InputError, match=r"choose must return|rate must be"):
+        fv.Population(4, 0, policy=policy, rng=1).run(5)
