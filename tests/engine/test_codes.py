@@ -39,4 +39,4 @@ def test_extinct_types_are_forgotten():
     assert pop._engine.s.changes > 35_000
     assert len(pop._engine.book.boxed) < 10_000
     assert pop._engine.s.allele_room == 64
-    assert all(name.startswith("allele") for name in pop.genealogy.tree.type[: pop.n])
+    assert all(name.startswith("allele") for name in pop.genealogy.types)
