@@ -1,0 +1,48 @@
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import stats
+
+from models import heritable_trait, moran_on_a_graph, selective_sweep
+
+
+def test_the_trait_climbs_under_selection_and_only_wanders_without():
+    def final_sizes(selected):
+        runs = (heritable_trait.build(n=30, selected=selected, rng=seed).run(6) for seed in range(150))
+        return np.array([[run.history.mean_size.iloc[-1], run.individuals[0].size] for run in runs]).T
+
+    assert stats.ttest_1samp(final_sizes(True)[0], 0, alternative="greater").pvalue < 1e-10
+    # A neutral line takes Poisson(θt/2 = 6) steps of variance 1/4.
+    line = final_sizes(False)[1]
+    assert stats.ttest_1samp(line, 0).pvalue > 1e-3
+    assert stats.ttest_1samp(line**2, 1.5).pvalue > 1e-3
+
+
+def test_a_sweep_takes_a_geometric_number_of_attempts_and_flattens_the_tree():
+    sweeps = [selective_sweep.sweep(n=60, sigma=15, rng=seed) for seed in range(400)]
+    attempts = sum(attempts for _, attempts in sweeps)
+    assert stats.binomtest(400, attempts, selective_sweep.fixation_probability(60, 15)).pvalue > 1e-3
+    assert all(pop.genealogy.tmrca() <= pop.genealogy.allele_age("favoured") for pop, _ in sweeps)
+
+
+def exact_fixation(graph, g):
+    """Solve the chain over all sets of mutant nodes."""
+    n = len(graph)
+    rates = np.zeros((2**n, 2**n))
+    for mutants in range(1, 2**n - 1):
+        for parent, victim in graph.to_directed().edges:
+            is_mutant = mutants >> parent & 1
+            after = mutants & ~(1 << victim) | is_mutant << victim
+            rates[mutants, after] += (g if is_mutant else 1) / graph.degree(parent)
+    rates -= np.diag(rates.sum(axis=1))
+    rates[0, 0] = rates[-1, -1] = 1
+    return np.linalg.solve(rates, np.eye(2**n)[-1])[1 << np.arange(n)].mean()
+
+
+@pytest.mark.parametrize(
+    ("graph", "other"), [(nx.cycle_graph(6), nx.star_graph(5)), (nx.star_graph(5), nx.cycle_graph(6))]
+)
+def test_fixation_on_a_graph(graph, other):
+    fixed = round(4000 * moran_on_a_graph.fixation_share(graph, 3, 4000))
+    assert stats.binomtest(fixed, 4000, exact_fixation(graph, 2)).pvalue > 1e-3
+    assert stats.binomtest(fixed, 4000, exact_fixation(other, 2)).pvalue < 1e-3
