@@ -17,7 +17,7 @@ def run(
     scenario: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SCENARIO]", help="A TOML file, a name from `fvagents models`, or an earlier run's run.json."
+            metavar="SCENARIO", help="A TOML file, a name from `fvagents models`, or an earlier run's run.json."
         ),
     ] = None,
     settings: Annotated[

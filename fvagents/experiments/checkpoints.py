@@ -180,6 +180,8 @@ def _check_given(path: Any, settings: Stored, given: dict[str, Any], columns: di
     for field in _FORCES:
         if given[field] is not None:
             stored_rules.check_same(field, given[field], settings[field])
+    if given["agent_class"] not in (None, Individual) and not settings["agent_class"]["yours"]:
+        raise InputError(f"{path} was saved with plain Individuals; leave agent_class out")
     own_class = given["population_class"] or Population
     if not (isinstance(own_class, type) and issubclass(own_class, Population)):
         raise InputError(f"population_class must be a subclass of Population; got {own_class!r:.200}")

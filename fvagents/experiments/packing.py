@@ -54,7 +54,7 @@ class Packer:
             return ["bytes", base64.b64encode(value).decode()]
         if isinstance(value, np.generic) and not value.dtype.hasobject:
             return ["scalar", self.array(np.asarray(value))]
-        if isinstance(value, Individual):
+        if isinstance(value, Individual) and id(value.model) in self._seen:
             return ["agent", value.index]
         if kind is Measure:
             return ["measure", self.pack(value.types, what), self.array(value.counts)]

@@ -1,5 +1,6 @@
 """A scenario: a model and how long to run it, as data."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -71,6 +72,11 @@ class Scenario(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"{fault['loc'][0]}: {fault['msg'].lower()}; got {fault['input']!r:.200}") from None
+        for field, part in built.items():
+            try:
+                json.dumps(part.entry, allow_nan=False)
+            except ValueError:
+                raise InputError(f"{field} must hold finite numbers; got {part.entry!r:.200}") from None
         scenario._values = {field: part.value for field, part in built.items()}
         return scenario
 

@@ -131,7 +131,7 @@ def _defaults(constructor: Callable[..., Any]) -> dict[str, Any]:
     return {
         name: list(parameter.default) if isinstance(parameter.default, tuple) else parameter.default
         for name, parameter in inspect.signature(constructor).parameters.items()
-        if name not in _PYTHON_ONLY
+        if name not in _PYTHON_ONLY and parameter.kind is not parameter.VAR_KEYWORD
     }
 
 
@@ -185,6 +185,8 @@ def _law(field: str, entry: Any) -> Part:
         settings = _complete(field, name, given, _defaults(law))
     try:
         frozen = law(**settings)
+        if not one_variable and isinstance(frozen.rvs(size=2, random_state=0), tuple):
+            raise ValueError("a draw must be one array")
     except (ValueError, TypeError) as error:
         raise InputError(f"{field}: scipy.stats.{name} refuses these parameters: {error}") from None
     if one_variable and np.isnan(frozen.support()).any():

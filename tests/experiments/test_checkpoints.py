@@ -136,6 +136,12 @@ def test_subclasses_keep_their_attributes_and_streams(path):
         fv.load(path)
 
 
+def test_plain_agents_cannot_be_loaded_as_others(path):
+    build("neutral").save(path)
+    with pytest.raises(InputError, match="leave agent_class out"):
+        fv.load(path, agent_class=Bird)
+
+
 class RoundRobin(fv.Policy):
     def __init__(self):
         self.graph, self.turn = nx.cycle_graph(30), 0

@@ -94,6 +94,10 @@ def test_the_ready_scenarios_do_what_they_say():
             {"mutation": fv.InfiniteAlleles(stats.dirichlet([1, 2, 3]))},
         ),
         (
+            ['mutation={kind="infinite-alleles", base={law="multivariate_normal", mean=[0, 5]}}'],
+            {"mutation": fv.InfiniteAlleles(stats.multivariate_normal([0, 5]))},
+        ),
+        (
             ['selection={kind="diploid", paired=true, sigma={shape="heterozygote-advantage", advantage=5}}'],
             {"selection": fv.Diploid(shapes.HeterozygoteAdvantage(5), paired=True)},
         ),
@@ -150,6 +154,7 @@ def test_the_sweep_table_is_left_as_written_and_changes_leave_the_original(tmp_p
         (['mutation={kind="infinite-alleles", base={law="dirichlet", alpha=[-1, 1]}}'], "refuses"),
         (["initial={0.5=20}"], "in quotes"),
         (['initial={1=10, "1.0"=10}'], "twice"),
+        (["n=2", "initial=[0, inf]"], "initial must hold finite"),
         (["initial={A=3}"], "sum to n = 20"),
         (["collect=[frequencies]"], "not a TOML value"),
         (["collect=frequences"], "did you mean 'frequencies'"),
@@ -213,7 +218,7 @@ SMALL = [Scenario.read(name, ["n=24", "initial=none", "seed=1"]).entries() for n
 @settings(max_examples=600, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(SMALL), st.data())
 def test_any_changed_scenario_runs_or_is_refused_clearly(entries, data):
-    keys = st.sampled_from(list(dotted_keys(entries)))
+    keys = st.sampled_from([key for key in dotted_keys(entries) if key != "sweep"])
     with contextlib.suppress(InputError):
         changed = Scenario.of(with_settings(entries, data.draw(st.dictionaries(keys, JUNK, min_size=1, max_size=2))))
         rho = (changed.recombination or {}).get("rho", 0)
