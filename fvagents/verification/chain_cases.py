@@ -197,6 +197,7 @@ def _starts() -> Iterator[Case]:
         "ewens": Model(6, 1.5, UNIFORM),
         "finite": Model(4, 2.0, _THREE),
         "normal": Model(3, 2.0, ALLELES["normal"]),
+        "matrix": Model(3, 1.0, ALLELES["matrix"]),
         "no-mutation": Model(4, 0.0, _THREE),
         "pitman": Model(6, 1.0, UNIFORM, Urn(0.5)),
         "pitman-negative-theta": Model(4, -0.3, _CLASSES, Urn(0.5)),
@@ -216,6 +217,24 @@ def _starts() -> Iterator[Case]:
 
 
 def _precise() -> Iterator[Case]:
-    """Samples large enough to show an error of 5% in a single rate."""
+    """Settings that bring out one rate each, with larger samples."""
     yield from _with_each_engine("precise/moran", Model(6, 4.0, _THREE, dt=0.12), size=70_000)
     yield transitions("precise/events/pitman", Model(8, 4.0, UNIFORM, Urn(0.3), dt=0.08), size=100_000)
+    for name, model, size in (
+        ("selection", Model(3, 1.0, _THREE, force=Force("fertility", [-1.5, 6, 2]), dt=0.2), 16_000),
+        ("recombination", Model(3, 0.0, _THREE, crossing=CROSSINGS["table"], dt=0.2), 10_000),
+        ("stepwise", Model(2, 3.0, ALLELES["stepwise"], dt=0.3), 16_000),
+        (
+            "pairing",
+            Model(4, 0.0, _THREE, force=force("diploid", _THREE, paired=True, pairing_rate=4.0), dt=0.05),
+            5000,
+        ),
+    ):
+        yield from _with_each_engine(f"precise/{name}", model, size=size, restart=2)
+    # Over a long step, a candidate's parent is often a line that is followed already.
+    tangled = Model(4, 2.0, TWO, force=Force("fertility", [0, 6]), engine="leap", dt=1.0)
+    yield transitions("precise/leap/shared-lines", tangled, size=20_000)
+    fast = Model(
+        3, 1.0, _THREE, LookDown(insert=False, shuffle=False), Force("fertility", [3, 3, 4]), dt=0.1, by_level=True
+    )
+    yield transitions("precise/events/look-down-rate", fast, size=5000, restart=1)

@@ -1,6 +1,7 @@
 """Ways to sample a model so that a test of the sample is valid."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -46,7 +47,10 @@ def law_at(name: str, model: Model, codes: Sequence[int] | None, steps: int, siz
     """Independent runs from one start, against the chain's law at their end."""
 
     def experiment(size: int, rng: np.random.Generator) -> Finding:
-        exact = model.chain().at(steps * model.dt, model.chain_start(codes))
+        start = model.chain_start(codes)
+        if codes is None and model.alleles.keyword == "matrix":
+            start = replace(model, force=None).chain().stationary()
+        exact = model.chain().at(steps * model.dt, start)
         states = map(model.state_of, replicates(model, codes, steps, size, rng))
         return statistics.against_chances(states, exact.of(model.state_in_chain), "state")
 

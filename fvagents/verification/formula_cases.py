@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from fvagents.individual import Individual
 from fvagents.policies.urn import Urn
@@ -17,7 +18,7 @@ from fvagents.theory.chain_states import State
 from fvagents.theory.diffusion import diffusion_moment
 from fvagents.theory.ewens_pitman import EwensPitman
 from fvagents.verification import statistics
-from fvagents.verification.case import Case, Finding, Series
+from fvagents.verification.case import Case, Finding, Series, joined
 from fvagents.verification.experiments import long_run, replicates, spaced
 from fvagents.verification.models import Force, Model
 from fvagents.verification.stock import ALLELES, POLICIES, RUNNERS, TWO, UNIFORM, finite, force, two_loci
@@ -115,9 +116,34 @@ def _at_jumps(model: Model, read: Callable[[Population], Any], size: int, rng: n
         if jumps % spacing == 0:
             readings.append(read(agent.model))
 
-    watcher = type("Watcher", (Individual,), {"on_birth": jumped, "on_mutation": jumped})
-    model.population(None, rng, agent_class=watcher).run(stop=lambda _: len(readings) >= size)
+    _watch(model, jumped, jumped, lambda _: len(readings) >= size, rng)
     return readings[:size]
+
+
+def _watch(model: Model, on_birth: Any, on_mutation: Any, stop: Any, rng: np.random.Generator) -> None:
+    watcher = type("Watcher", (Individual,), {"on_birth": on_birth, "on_mutation": on_mutation})
+    model.population(None, rng, agent_class=watcher).run(stop=stop)
+
+
+def _waits(model: Model, size: int, rng: np.random.Generator) -> Finding:
+    alpha, theta, last = model.policy.alpha, model.theta, 0.0
+    waits: dict[str, list[float]] = {"before a new type": [], "before a copy": []}
+
+    def record(kind: str, now: float, factor: float) -> None:
+        nonlocal last
+        waits[kind].append((now - last) * factor * model.n * (theta + model.n - 1) / 2)
+        last = now
+
+    def born(agent: Individual, _: Any) -> None:
+        others = agent.model.measure.count(agent.type) - 1
+        record("before a copy", agent.model.t, others / (others - alpha))
+
+    def mutated(agent: Individual, _: Any) -> None:
+        record("before a new type", agent.model.t, theta / (theta + alpha * (agent.model.k - 1)))
+
+    _watch(model, born, mutated, lambda _: min(map(len, waits.values())) >= size, rng)
+    label = "wait × its rate"
+    return joined({kind: statistics.against_cdf(w[:size], stats.expon.cdf, label) for kind, w in waits.items()})
 
 
 def _semi_markov() -> Iterator[Case]:
@@ -149,6 +175,8 @@ def _semi_markov() -> Iterator[Case]:
     yield Case("semi-markov/at-jumps/types", at_jumps, str(large), 600, partial(types_present, False))
     yield Case("semi-markov/over-time/types", over_time, str(slow), 8000, partial(types_present, True))
     yield Case("semi-markov/at-jumps/partition", at_jumps, str(small), 3000, partition_at_jumps)
+    law = "The wait is exponential, at rate λc/(c − α) before a copy and λθ/(θ + αk) before a new type."
+    yield Case("semi-markov/waits", law, str(small), 10_000, partial(_waits, small))
     formula = partial(_sampling_formula, small, True)
     yield long_run("semi-markov/over-time/partition", over_time, replace(small, dt=12), formula)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from fvagents import collectors
 from fvagents.forces.mutation import MatrixMutation
@@ -34,20 +35,23 @@ def cases() -> Iterator[Case]:
     fresh = partial(_kingman, model, lambda model, *rest, **options: replicates(model, None, 0, *rest, **options))
     yield Case("genealogy/default-start/kingman", _KINGMAN, f"{model}; at t = 0", 1000, fresh)
     for engine in ("events", "leap"):
-        model = Model(20, 1.0, UNIFORM, engine=engine, dt=0.1)
+        model = Model(20, 0.0, UNIFORM, engine=engine, dt=0.1)
         law = "The number of founders with descendants follows the death process at θ = 0."
         yield Case(f"genealogy/{engine}/moran/founders", law, str(model), 800, partial(_founders, model))
         yield _death_process(
             f"large/{engine}/death-process", Model(40_000, 5000.0, UNIFORM, engine=engine, dt=1e-5), 80
         )
         model = Model(500, 5.0, TWO, force=Force("fertility", [0, 100]), engine=engine, dt=0.01)
-        law = "The exact chain's law of a favoured type's count, two steps into a sweep from 25 copies."
+        law = "The exact chain's law of a favoured type's count, two steps into a sweep from 100 copies."
         yield Case(f"large/{engine}/sweep", law, str(model), 1000, partial(_sweep, model))
     stay = [[1 - 1e-4, 1e-4], [1e-5, 1 - 1e-5]]
     seldom = Alleles(f"mutation matrix {stay}", MatrixMutation(stay), "matrix", stay)
     model = Model(200, 1e5, seldom, engine="leap", dt=0.04)
     law = "The exact chain's law of a type's count, after two steps so eventful that each is split into several leaps."
     yield Case("large/leap/split-steps", law, str(model), 80, partial(_sweep, model))
+    model = Model(100, 1.0, UNIFORM, Urn(0.75, "markov"), dt=1.0)
+    law = "Under the Markov clock, copies come as a Poisson process of rate n(n − 1)/2, however far K climbs."
+    yield Case("large/events/markov-clock", law, str(model), 200, partial(_births, model))
     yield from _weak_selection()
     yield from _both_engines()
 
@@ -87,14 +91,23 @@ def _death_process(name: str, model: Model, size: int) -> Case:
 
 
 def _founders(model: Model, size: int, rng: np.random.Generator) -> Finding:
-    left = [*map(collectors.founders_left, replicates(model, [0] * model.n, 3, size, rng, genealogy="tree"))]
-    return _lines(left, 0.0, 3 * model.dt, model.n, "founders left after three steps")
+    populations = replicates(model, range(model.n), 3, size, rng, genealogy="tree")
+    left, types = zip(*((collectors.founders_left(one), one.k) for one in populations), strict=True)
+    finding = _lines(left, 0.0, 3 * model.dt, model.n, "founders left after three steps")
+    finding.claims["in every run the tree has as many founders left as there are types"] = left == types
+    return finding
 
 
 def _sweep(model: Model, size: int, rng: np.random.Generator) -> Finding:
-    start = {0: model.n - 25, 1: 25}
+    start = {0: model.n - 100, 1: 100}
     counts = [population.measure.count(1) for population in replicates(model, None, 2, size, rng, initial=start)]
     return _against_state_law(counts, model.chain().at(2 * model.dt, start))
+
+
+def _births(model: Model, size: int, rng: np.random.Generator) -> Finding:
+    births = [population.births for population in replicates(model, [0] * model.n, 1, size, rng)]
+    mean = math.comb(model.n, 2) * model.dt
+    return statistics.against_pmf(births, stats.poisson.pmf(np.arange(2 * mean), mean), "copies in one step")
 
 
 def _weak_selection() -> Iterator[Case]:

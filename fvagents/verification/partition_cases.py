@@ -12,7 +12,7 @@ from fvagents.policies.urn import Urn
 from fvagents.theory.ewens_pitman import EwensPitman
 from fvagents.verification import statistics
 from fvagents.verification.case import Case, Finding, Picture, Series, joined
-from fvagents.verification.experiments import spaced
+from fvagents.verification.experiments import replicates, spaced
 from fvagents.verification.limits import Cdf, Stage, approach, shrinks
 from fvagents.verification.models import Model
 from fvagents.verification.stock import UNIFORM
@@ -28,11 +28,14 @@ _HUGE, _ALLOWANCE = 10**7, 0.005
 
 
 def cases() -> Iterator[Case]:
-    # At the larger α, K roams widely, and so the Markov clock's bound is renewed often.
     for clock, alpha in (("constant", 0.5), ("markov", 0.75)):
         model = Model(60, _THETA, UNIFORM, Urn(alpha, clock), dt=4)
         law = "The urn's K, M₁ and M₂ have their Ewens-Pitman laws, and so have the types missing from ten individuals."
         yield Case(f"partitions/urn/{clock}", law, str(model), 1500, partial(_population, model))
+    for name, urn in (("ewens", Urn()), ("pitman", Urn(_ALPHA))):
+        model = Model(40, _THETA, UNIFORM, urn)
+        law = "The default start is in random order, so the first five agents are a sample of five."
+        yield Case(f"start/order/{name}", law, str(model), 500, partial(_first_five, model))
     yield Case("partitions/limit/K", "K_n/n^α tends to the α-diversity S.", _SETTING, 1500, partial(_types, 0, 0))
     law = "The new types in m more draws, over m^α, tend to the diversity Z given the sample."
     yield Case("partitions/limit/K-given", law, _GIVEN, 1500, partial(_types, sum(_SAMPLE), len(_SAMPLE)))
@@ -74,6 +77,12 @@ def _population(model: Model, size: int, rng: np.random.Generator) -> Finding:
             "K": statistics.against_pmf(types, _chances(exact.blocks(n)), "number of types K"),
         }
     )
+
+
+def _first_five(model: Model, size: int, rng: np.random.Generator) -> Finding:
+    types = [len(set(population.types[:5].tolist())) for population in replicates(model, None, 0, size, rng)]
+    law = EwensPitman(model.policy.alpha, model.theta).blocks(5)
+    return statistics.against_pmf(types, _chances(law), "types among the first five")
 
 
 def _new_types(model: EwensPitman, m: int, n: int, k: int, size: int, rng: np.random.Generator) -> np.ndarray:
