@@ -21,6 +21,8 @@ _NAMES_BY_MODULE = {
     "experiments.checkpoints": ["load"],
     "experiments.runs": ["read_run"],
     "experiments.scenario": ["Scenario"],
+    "experiments.sweeps.results": ["Sweep", "read_sweep"],
+    "experiments.sweeps.sweeping": ["sweep"],
     "theory.ewens_pitman": ["EwensPitman"],
     "theory.lines_of_descent": ["LinesOfDescent"],
     "theory.spectrum": ["Spectrum"],

@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from fvagents.cli.explore import explore
 from fvagents.cli.fit import fit
 from fvagents.cli.models import models
 from fvagents.cli.run import run
+from fvagents.cli.sweep import sweep
 from fvagents.cli.verify import verify
 from fvagents.errors import InputError
 
@@ -25,8 +27,10 @@ def _group() -> None:
 
 
 app.command()(run)
+app.command()(sweep)
 app.command()(models)
 app.command()(fit)
+app.command()(explore)
 app.command()(verify)
 
 

@@ -1,0 +1,116 @@
+"""`fvagents sweep`: a scenario at many points, into a sweep's folder."""
+
+import json
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from fvagents.errors import InputError
+
+_MOST_ROWS_SHOWN = 40
+
+
+def sweep(
+    scenario: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SCENARIO]", help="A TOML file with a [sweep] table, or a name from `fvagents models`."
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="Set an entry, as in n=500 or 'sweep.theta=[1, 2]'. May be repeated."
+        ),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The sweep's folder.  [default: runs/NAME]")] = None,
+    replicates: Annotated[
+        int | None, Option(metavar="N", help="The runs at each point, in place of the scenario's.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="The number of local processes.  [default: all cores]")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the results as CSV.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Run a scenario at many points. The same command again runs only what is missing.
+
+    The exit status is 1 if any run failed.
+    """
+    from fvagents.cli.startup import compiling_noted, quick_imports
+    from fvagents.experiments.scenario_files import find_scenario, parse_setting, read_entries
+
+    if scenario is None and not settings:
+        raise InputError("name a scenario, as in `fvagents sweep sweep-fixation`, or give its entries with --set")
+    if csv is not None and not csv.resolve().parent.is_dir() and csv.parent != out:
+        raise InputError(f"--csv names a file in {csv.parent}, which is not a folder")
+    path = None if scenario is None else find_scenario(scenario)
+    entries = read_entries(path, settings or ())
+    if not entries.get("sweep") and replicates is None:
+        raise InputError(
+            "the scenario has no [sweep] table; add one, or use --set 'sweep.theta=[1, 2]' or --replicates"
+        )
+    with quick_imports():
+        from fvagents.experiments.sweeps.planning import make_plan
+        from fvagents.experiments.sweeps.spreadsheet import write_csv
+        from fvagents.experiments.sweeps.sweeping import carry_out
+
+    folder, status = out or Path("runs", "sweep" if path is None else path.stem), 128 + signal.SIGINT
+
+    def on_terminate(number: int, _: object) -> None:
+        nonlocal status
+        status = 128 + number
+        # Batch systems send it more than once.
+        signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, on_terminate)
+    try:
+        with compiling_noted(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            plan = make_plan(entries, {}, replicates=replicates, written=True)
+            for key, _ in map(parse_setting, settings or ()):
+                if key in plan.points[0].values:
+                    raise InputError(f"{key} is swept, so --set {key}=... would do nothing; use 'sweep.{key}=[...]'")
+            done = carry_out(plan, folder, workers, scheduler, progress=None, allow_changed_code=False)
+    except KeyboardInterrupt:
+        print(f"Stopped. The finished runs are in {folder}, and the same command makes the rest.", file=sys.stderr)
+        raise typer.Exit(status) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    summary = done.summary()
+    write_csv([summary], folder / "summary.csv")
+    if csv is not None:
+        done.to_csv(csv)
+    print(_as_json(done, summary) if as_json else _report(done, summary))
+    if done.failed:
+        print(f"error: {done.failure_note()}\nAll errors are in {folder / 'errors'}.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _as_json(done: Any, summary: Any) -> str:
+    counts = {name: getattr(done, name) for name in ("seed", "swept", "runs", "new_runs", "failed")}
+    finite = summary.replace([float("inf"), -float("inf")], float("nan"))
+    points = finite.astype(object).where(finite.notna(), None).to_dict("records")
+    return json.dumps({"folder": str(done.folder)} | counts | {"summary": points}, indent=2)
+
+
+def _report(done: Any, summary: Any) -> str:
+    shown = summary[[*done.swept, "runs"]].copy()
+    for name in [column.removesuffix("_se") for column in summary if column.endswith("_se") and column not in shown]:
+        means, errors = summary[f"{name}_mean"], summary[f"{name}_se"]
+        # What is the same in every run of every point says nothing.
+        if name == "k" or means.nunique() > 1 or errors.max() > 0:
+            shown[name] = [f"{x:.4g} ± {se:.2g}" if se > 0 else f"{x:.4g}" for x, se in zip(means, errors, strict=True)]
+    return (
+        f"{done.runs:,} runs at {len(summary):,} points ({done.new_runs - done.failed:,} made now), with seed "
+        f"{done.seed}. Means at the end of a run, with standard errors:\n"
+        f"{shown.to_string(index=False, max_rows=_MOST_ROWS_SHOWN)}\n"
+        f"Results are in {done.folder / 'results'}, and the whole summary in {done.folder / 'summary.csv'}."
+    )
