@@ -1,0 +1,114 @@
+"""Type frequencies over time, as bands: stacked, or nested by descent."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.viz import style
+from fvagents.viz.palette import MOST_TYPES, Paths
+from fvagents.viz.subject import Subject
+
+# A band's colour, and its thickness at each time.
+Band = tuple[str, np.ndarray]
+
+
+def frequencies(source: Any, *, types: int = MOST_TYPES, ax: Axes | None = None) -> Axes:
+    """The type frequencies of a population or a run, stacked. It needs `collect=["frequencies"]`.
+
+    Up to `types` types, those that were ever commonest, get a band each, and the rest share a grey one.
+    """
+    subject = Subject.of(source)
+    paths = subject.paths(checks.whole("types", types, least=1, most=500))
+    colours = subject.colours(paths)
+    bands = [(colours[x], path) for x, path in zip(paths.types, paths.frequencies, strict=True)]
+    (rest,) = paths.pooled(np.zeros(len(paths.every_type), int), 1)
+    return _stack(ax, subject, paths, [*bands, (style.POOLED, rest)], "Type frequencies")
+
+
+def muller(source: Any, *, types: int = MOST_TYPES, ax: Axes | None = None) -> Axes:
+    """A Muller plot: each type's band opens within that of the type it came from.
+
+    It needs a genealogy and `collect=["frequencies", "origins"]`. The types without a band of their own are grey,
+    within their nearest ancestor that has one.
+    """
+    subject = Subject.of(source)
+    if subject.types_recur:
+        raise InputError("a Muller plot needs types that arise once, as under InfiniteAlleles; use viz.frequencies")
+    origins = subject.collected("origins")
+    if origins is None:
+        raise InputError(subject.advice("a Muller plot", genealogy="tree", collect=["frequencies", "origins"]))
+    paths = subject.paths(checks.whole("types", types, least=1, most=500))
+    colours, outside = subject.colours(paths), len(paths.types)
+    hosts = _nearest_shown(origins, paths.types)
+    pooled = paths.pooled(np.array([hosts.get(x, outside) for x in paths.every_type]), outside + 1)
+    children: list[list[int]] = [[] for _ in range(outside + 1)]
+    for place, x in enumerate(paths.types):
+        children[hosts.get(x, outside)].append(place)
+
+    def within(host: int) -> list[Band]:
+        bands: list[Band] = []
+        for child in children[host]:
+            half = colours[paths.types[child]], paths.frequencies[child] / 2
+            bands += [half, *within(child), half]
+        return [*bands, (style.POOLED, pooled[host])]
+
+    return _stack(ax, subject, paths, within(outside), "Muller plot: each type opens within its parent")
+
+
+def _nearest_shown(origins: list[dict[Any, Any]], shown: list[Any]) -> dict[Any, int]:
+    """For each type that descends from a shown one, the place of the nearest."""
+    parents: dict[Any, Any] = {}
+    for row in reversed(origins):
+        parents.update(row)
+    places = {x: place for place, x in enumerate(shown)}
+    hosts: dict[Any, int | None] = {}
+    for start in parents:
+        line, x = {}, start
+        while x in parents and x not in hosts:
+            if x in line:
+                raise InputError(f"type {x!r:.200} arose more than once, so it has no one origin; use viz.frequencies")
+            line[x] = parents[x]
+            x = parents[x]
+        for child, parent in reversed(line.items()):
+            hosts[child] = places.get(parent, hosts.get(parent))
+    return {x: host for x, host in hosts.items() if host is not None}
+
+
+def _stack(ax: Axes | None, subject: Subject, paths: Paths, bands: list[Band], title: str) -> Axes:
+    """Draw the bands from the bottom up."""
+    ax, times, notes = style.prepared(ax), paths.times, _notes(subject, paths)
+    bands = [band for band in bands if band[1].any()]
+    fills, thickness = [colour for colour, _ in bands], np.array([path for _, path in bands])
+    if len(times) == 1:
+        times, thickness = times[0] + np.array([0, subject.dt]), thickness.repeat(2, axis=1)
+    tops = thickness.cumsum(axis=0)
+    outlines = []
+    for top, path in zip(tops, thickness, strict=True):
+        present = np.flatnonzero(path)
+        edge = np.c_[times, top][max(present[0] - 1, 0) : present[-1] + 2]
+        outlines.append(np.r_[edge, [[edge[-1, 0], 0], [edge[0, 0], 0]]])
+    # Each is filled down to 0 and then covered by those below it, which leaves no seams.
+    ax.add_collection(PolyCollection(outlines[::-1], facecolors=fills[::-1], linewidths=0, gid="bands"))
+    highest = tops[np.array(fills) != style.POOLED].max()
+    if highest < 0.4:
+        notes.append("The axis is cut where only grey lies above.")
+    ax.set(xlim=(times[0], times[-1]), ylim=(0, 1.15 * highest if highest < 0.4 else 1))
+    if names := subject.key(paths.types, subject.colours(paths)):
+        style.key_above(ax, [(Patch(color=colour), name) for colour, name in names])
+    return style.labelled(ax, title, style.TIME, "frequency", notes)
+
+
+def _notes(subject: Subject, paths: Paths) -> list[str]:
+    notes, rest = [], len(paths.every_type) - len(paths.types)
+    if rest:
+        notes.append(f"Grey pools the {rest:,} rarest of {len(paths.every_type):,} types.")
+    if len(paths.types) > len(style.COLOURS):
+        notes.append("Colours repeat.")
+    if len(paths.times) < len(subject.times):
+        notes.append(f"Drawn at {len(paths.times):,} of {len(subject.times):,} times.")
+    return notes

@@ -1,0 +1,201 @@
+"""The Mesa model behind the explorer: a scenario, as changed by the page's controls."""
+
+import dataclasses
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import mesa
+import numpy as np
+
+from fvagents.errors import InputError
+from fvagents.experiments.scenario import Scenario
+from fvagents.forces.selection import Diploid, Fertility, Game, Selection, Viability
+from fvagents.forces.shapes import HeterozygoteAdvantage
+from fvagents.policies.base import Policy
+from fvagents.policies.lookdown import LookDown
+from fvagents.policies.moran import Moran
+from fvagents.policies.urn import Urn
+from fvagents.population import Population
+from fvagents.viz import bands, curves, figures, spectra, trees
+from fvagents.viz.subject import Subject
+
+POLICIES: dict[str, Policy] = {
+    "Moran": Moran(),
+    "Look-down, insertion": LookDown(insert=True),
+    "Look-down, replacement": LookDown(insert=False),
+    "Urn": Urn(),
+    "Urn, Markov clock": Urn(clock="markov"),
+    "Urn, semi-Markov clock": Urn(clock="semi-markov"),
+}
+NEUTRAL, AS_GIVEN = "None", "As in the scenario"
+# What each choice of selection means.
+SELECTIONS = {
+    NEUTRAL: "All types are alike.",
+    "Fertility": "Higher types have more children: σ rises from 0 to the strength.",
+    "Viability": "Lower types die sooner: β falls from the strength to 0.",
+    "Diploid": "Two different types together have the strength as their advantage.",
+    AS_GIVEN: "The scenario's selection, scaled so that its largest σ or β is the strength.",
+}
+PLOTS = (bands.frequencies, trees.tree, spectra.spectrum, curves.statistic)
+
+
+@dataclasses.dataclass(frozen=True)
+class Choices:
+    """What the controls are set to."""
+
+    policy: str
+    selection: str
+    n: int
+    theta: float
+    alpha: float
+    strength: float
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> "Choices":
+        """The settings that give the scenario itself."""
+        policy, selection = (scenario.arguments()[name] for name in ("policy", "selection"))
+        return cls(
+            policy=_policy_name(policy),
+            selection=NEUTRAL if selection is None else AS_GIVEN,
+            n=scenario.n,
+            theta=scenario.theta,
+            alpha=policy.alpha if isinstance(policy, Urn) else 0.0,
+            strength=5.0 if selection is None else _strength(selection, scenario.n),
+        )
+
+
+class Exploration(mesa.Model):
+    """A population with its pictures, or the `problem` that keeps the choices from making one.
+
+    `page` holds the `"base"` scenario and the `"choices"`. Mesa's Reset button passes it again.
+    """
+
+    def __init__(self, page: dict[str, Any]) -> None:
+        super().__init__()
+        # Mesa steps in one thread while the page may draw in another.
+        self._lock = threading.Lock()
+        self._colours: dict[Any, str] = {}
+        self._subject: Subject | None = None
+        self.population: Population | None = None
+        self.problem = ""
+        try:
+            self.population = _population(page["base"], page["choices"])
+        except InputError as error:
+            self.problem = str(error)
+
+    def step(self) -> None:
+        with self._lock:
+            if self.population is not None and not self.problem:
+                self._subject = None
+                try:
+                    self.population.step()
+                except InputError as error:
+                    self.problem = str(error)
+
+    def status(self) -> str:
+        """The model and its present state, in one line."""
+        with self._lock:
+            subject = self._now()
+            k = subject.measure.k
+            return f"t = {subject.times[-1]:g}, {k:,} type{'s' * (k > 1)}. {figures.describe(subject)}"
+
+    def picture(self, plot: figures.Panel) -> bytes:
+        """One of `PLOTS`, as a PNG."""
+        with self._lock:
+            figure = figures.sheet([partial(plot, self._now())])
+            figure.set_dpi(130)
+            return figures.as_png(figure)
+
+    def _now(self) -> Subject:
+        if self._subject is None:
+            assert self.population is not None
+            self._subject = Subject(self.population, untouched=True, colours=self._colours)
+        return self._subject
+
+
+def _population(scenario: Scenario, choices: Choices) -> Population:
+    arguments = scenario.arguments()
+    policy = POLICIES[choices.policy]
+    if choices.policy == _policy_name(arguments["policy"]):
+        policy = arguments["policy"]
+    if isinstance(policy, Urn):
+        policy = dataclasses.replace(policy, alpha=choices.alpha)
+    elif choices.alpha:
+        raise InputError(f"α = {choices.alpha:g} is defined for the urn only; choose an urn, or move α to 0")
+    return Population(
+        choices.n,
+        choices.theta,
+        policy=policy,
+        mutation=arguments["mutation"],
+        selection=_selection(scenario, choices),
+        recombination=arguments["recombination"],
+        initial=_resized(arguments["initial"], scenario.n, choices.n),
+        dt=scenario.dt,
+        genealogy="tree",
+        collect=["frequencies"],
+        rng=scenario.seed,
+    )
+
+
+def _policy_name(policy: Policy) -> str:
+    def key(policy: Policy) -> tuple[Any, ...]:
+        return type(policy), getattr(policy, "insert", None), getattr(policy, "clock", None)
+
+    return next(name for name, known in POLICIES.items() if key(known) == key(policy))
+
+
+def _selection(scenario: Scenario, choices: Choices) -> Selection | None:
+    arguments, strength = scenario.arguments(), choices.strength
+    if choices.selection == NEUTRAL:
+        return None
+    if choices.selection == AS_GIVEN:
+        given = _strength(arguments["selection"], scenario.n)
+        return _scaled(arguments["selection"], strength / given if given else 1.0, scenario.n / choices.n)
+    if choices.selection == "Diploid":
+        return Diploid(HeterozygoteAdvantage(strength))
+    mutation = arguments["mutation"]
+    types = mutation.names or range(mutation.type_count or 0)
+    ranks = dict(zip(types, np.linspace(0, 1, len(types)).tolist(), strict=True))
+    if choices.selection == "Fertility":
+        return Fertility(lambda x: strength * _height(x, ranks), bounds=(0, strength))
+    return Viability(lambda x: strength * (1 - _height(x, ranks)), bounds=(0, strength))
+
+
+def _height(x: Any, ranks: dict[Any, float]) -> float:
+    """From 0 to 1: a listed type's place in the list, or a number held to that range."""
+    if ranks:
+        return ranks[x]
+    if not isinstance(x, Real):
+        raise InputError(f"this selection needs types that are numbers, or finitely many; got {x!r:.200}")
+    return min(max(float(x), 0.0), 1.0)
+
+
+def _strength(selection: Selection, n: int) -> float:
+    """The largest σ or β in size; for a game, the σ that gives the same spread of weights."""
+    low, high = selection.extremes
+    return n / 2 * selection.intensity * (high - low) if isinstance(selection, Game) else max(abs(low), abs(high))
+
+
+def _scaled(selection: Any, factor: float, shrinkage: float) -> Selection:
+    """The selection at `factor` times its strength. A game's weights do not follow n, so `shrinkage` makes them."""
+    if isinstance(selection, Game):
+        return dataclasses.replace(selection, intensity=selection.intensity * factor * shrinkage)
+    given = selection.strengths
+    if factor == 1:
+        return selection
+    strengths = (lambda *types: factor * given(*types)) if callable(given) else factor * given
+    bounds = tuple(factor * bound for bound in selection.extremes)
+    return dataclasses.replace(selection, **{selection.symbol: strengths}, bounds=bounds)
+
+
+def _resized(initial: Any, old_n: int, n: int) -> Any:
+    """The same shares of types among n individuals, as nearly as whole numbers allow."""
+    if initial is None or n == old_n:
+        return initial
+    counts = initial if isinstance(initial, Mapping) else Counter(initial)
+    ends = np.rint(np.cumsum([*counts.values()]) * n / old_n).astype(int)
+    return dict(zip(counts, np.diff(ends, prepend=0).tolist(), strict=True))

@@ -1,0 +1,129 @@
+"""Several plots in one figure, and writing it to a file. Nothing here loads pyplot or a layout engine."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from fvagents.errors import InputError
+from fvagents.files import write_whole
+from fvagents.viz import style
+
+if TYPE_CHECKING:
+    from fvagents.viz.subject import Subject
+
+FORMATS = ("png", "pdf", "svg")
+# Draws on the axes that it is given as `ax=`.
+Panel = Callable[..., object]
+
+_MOST_PANELS = 6
+# In inches: a panel with its margins, and those margins.
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 5.6, 3.75, 0.85, 0.2, 0.62, 0.68
+
+
+class _Sheet(Figure):
+    """A figure that a notebook shows even if pyplot was never loaded."""
+
+    def _repr_png_(self) -> bytes:
+        return as_png(self)
+
+
+def overview(source: Any) -> Figure:
+    """A figure of the plots that suit a population, a run, a fit, a sweep, or the folder of a run or a sweep."""
+    kind = type(source).__module__
+    if kind == "fvagents.inference.fitting":
+        return of_fit(source)
+    from fvagents.viz.subject import Subject
+
+    subject = Subject.of(source)
+    return sheet(_panels(subject), describe(subject))
+
+
+def of_fit(fit: Any, m: int | None = None) -> Figure:
+    """A fit's frequency counts, and its discovery curve over m more draws."""
+    from fvagents.viz.predictions import discovery
+    from fvagents.viz.spectra import fit_counts
+
+    return sheet([partial(fit_counts, fit), partial(discovery, fit, m)])
+
+
+def sheet(panels: Sequence[Panel], heading: str = "", height: float = _HEIGHT) -> Figure:
+    """The panels in rows of two."""
+    columns = min(len(panels), 2)
+    lines = textwrap.wrap(heading, 62 * columns)
+    size = _WIDTH * columns, height * -(-len(panels) // 2) + 0.2 * len(lines) + 0.12 * bool(lines)
+    figure = _Sheet(size, dpi=100, facecolor="white", layout="none")
+    FigureCanvasAgg(figure)
+    if lines:
+        figure.text(_LEFT / size[0], 1 - 0.12 / size[1], "\n".join(lines), size=11, va="top", **style.PLAIN)
+    for place, panel in enumerate(panels):
+        row, column = divmod(place, 2)
+        left, bottom = column * _WIDTH + _LEFT, ((len(panels) - 1) // 2 - row) * height + _BOTTOM
+        width, tall = _WIDTH - _LEFT - _RIGHT, height - _TOP - _BOTTOM
+        panel(ax=figure.add_axes((left / size[0], bottom / size[1], width / size[0], tall / size[1])))
+    return figure
+
+
+def checked_format(path: Path) -> str:
+    """The format that a picture's name asks for."""
+    if path.suffix.lower()[1:] not in FORMATS:
+        raise InputError(f"a picture's name must end in {', '.join(f'.{kind}' for kind in FORMATS)}; got {path}")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    return path.suffix.lower()[1:]
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write the figure whole or not at all."""
+    kind = checked_format(path)
+    with write_whole(path) as temporary:
+        if kind == "png":
+            temporary.write_bytes(as_png(figure))
+        else:
+            figure.savefig(temporary, format=kind)
+
+
+def as_png(figure: Figure) -> bytes:
+    from io import BytesIO
+
+    file = BytesIO()
+    FigureCanvasAgg(figure).print_png(file, pil_kwargs={"compress_level": 3})
+    return file.getvalue()
+
+
+def describe(subject: "Subject") -> str:
+    """The model in one line."""
+    policy = subject.policy
+    words = [type(policy).__name__]
+    if subject.alpha:
+        words[0] += f" (α = {subject.alpha:g}, {policy.clock} clock)"
+    words.append(type(subject.mutation).__name__)
+    words.append("no selection" if subject.selection is None else f"{type(subject.selection).__name__} selection")
+    if subject.recombination is not None:
+        words.append(f"recombination at ρ = {subject.recombination.rho:g}")
+    return f"n = {subject.n:,}, θ = {subject.theta:g}: {', '.join(words)}; seed {subject.seed}"
+
+
+def _panels(subject: "Subject") -> list[Panel]:
+    from fvagents.viz import bands, curves, spectra, trees
+
+    panels: list[Panel] = []
+    if subject.collected("frequencies"):
+        is_nested = subject.collected("origins") and not subject.types_recur
+        panels.append(partial(bands.muller if is_nested else bands.frequencies, subject))
+    if subject.has_tree_to_draw:
+        panels.append(partial(trees.tree, subject))
+    panels.append(partial(curves.statistic, subject, "heterozygosity"))
+    has_many_types = (subject.mutation.type_count or subject.n) > 9 or subject.mutation.type_count is None
+    if has_many_types:
+        panels.append(partial(spectra.spectrum, subject))
+    own = [name for name in curves.numeric_columns(subject) if name not in ("k", "heterozygosity", "mean_fitness")]
+    columns = own + ["mean_fitness"] * (subject.selection is not None)
+    panels += [partial(curves.statistic, subject, name) for name in columns]
+    if len(panels) % 2 or (has_many_types and len(panels) < 4):
+        panels.append(partial(curves.statistic, subject, "k"))
+    return panels[:_MOST_PANELS]

@@ -1,0 +1,113 @@
+"""The exact means that a plot may show. Each is given only where it is the model's law at this very n."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fvagents.forces.mutation import FiniteAlleles, InfiniteAlleles, Stepwise
+from fvagents.policies.lookdown import LookDown
+from fvagents.policies.moran import Moran
+from fvagents.policies.urn import Urn
+from fvagents.theory.ewens_pitman import EwensPitman
+from fvagents.viz.subject import Subject
+
+
+class Mean(NamedTuple):
+    """A statistic's mean: at equilibrium, or as a function of time given the start."""
+
+    at_equilibrium: float | None = None
+    over_time: Callable[[np.ndarray], np.ndarray] | None = None
+
+
+def partition_law(subject: Subject) -> EwensPitman | None:
+    """The law of the partition into types at equilibrium, where that is Ewens's or Pitman's."""
+    alpha = subject.alpha
+    if not (_is_neutral(subject) and isinstance(subject.mutation, InfiniteAlleles) and (alpha or subject.theta)):
+        return None
+    return None if alpha and subject.policy.clock == "semi-markov" else EwensPitman(alpha, subject.theta)
+
+
+def mean_of(subject: Subject, column: str) -> Mean:
+    """What is known of the mean of a column of the history."""
+    if not _is_neutral(subject):
+        return Mean()
+    if column == "heterozygosity":
+        return _heterozygosity(subject)
+    if column == "k":
+        return Mean(_types(subject))
+    if subject.alpha:
+        return Mean()
+    n, collector = subject.n, subject.collector_of(column)
+    if collector == "tree_height":
+        return Mean(2 * (1 - 1 / n))
+    if collector == "tree_length":
+        from scipy.special import digamma
+
+        return Mean(2 * float(digamma(n) + np.euler_gamma))
+    if collector in ("lines_of_descent", "founders_left") and subject.columns[column][0] == n and _was_neutral(subject):
+        return Mean(over_time=lambda times: _lines(subject.theta * (collector == "lines_of_descent"), n, times))
+    return Mean()
+
+
+def _is_neutral(subject: Subject) -> bool:
+    if subject.selection is not None:
+        offset, scale = subject.selection.weight_line(subject.n)
+        if any(offset + scale * bound != 1 for bound in subject.selection.extremes):
+            return False
+    recombines = subject.recombination is not None and subject.recombination.rho > 0
+    return type(subject.policy) in (Moran, LookDown, Urn) and not recombines
+
+
+def _was_neutral(subject: Subject) -> bool:
+    """Whether the history shows no trace of an earlier selection."""
+    return bool(np.allclose(subject.columns["mean_fitness"], 1, rtol=0, atol=1e-12))
+
+
+def _heterozygosity(subject: Subject) -> Mean:
+    theta, policy, mutation = subject.theta, subject.policy, subject.mutation
+    start, lag = subject.columns["heterozygosity"][0], 0.0
+    is_timed = _was_neutral(subject) and getattr(policy, "shuffle", True)
+    if partition_law(subject):
+        end = (theta + subject.alpha) / (1 + theta)
+        is_timed = is_timed and (not subject.alpha or policy.clock == "constant")
+    elif subject.alpha:
+        return Mean()
+    elif theta == 0:
+        end = 0.0
+    elif isinstance(mutation, FiniteAlleles):
+        alike = float(mutation.chances @ mutation.chances)
+        end = theta * (1 - alike) / (1 + theta)
+        if frequencies := subject.collected("frequencies"):
+            # A mutant matches another individual with a chance that relaxes from `matching` to `alike` at rate θ/2.
+            first = [frequencies[0].get(x, 0.0) for x in mutation.names or range(mutation.type_count)]
+            matching = float(mutation.chances @ first)
+            lag = theta * (alike - matching) / (1 + theta / 2)
+        else:
+            is_timed = False
+    else:
+        # Ohta and Kimura's formula.
+        return Mean(1 - (1 + 2 * theta) ** -0.5 if isinstance(mutation, Stepwise) else None)
+
+    def over_time(t: np.ndarray) -> np.ndarray:
+        return end + lag * np.exp(-theta * t / 2) + (start - end - lag) * np.exp(-(1 + theta) * t)
+
+    return Mean(end, over_time if is_timed else None)
+
+
+def _types(subject: Subject) -> float | None:
+    if law := partition_law(subject):
+        return float(law.blocks(subject.n).mean())
+    if not (isinstance(subject.mutation, FiniteAlleles) and subject.theta):
+        return None
+    from scipy.special import betaln
+
+    # A type is absent with a beta-binomial chance.
+    others = subject.theta * (1 - subject.mutation.chances).clip(0)
+    return float(-np.expm1(betaln(subject.theta, subject.n) - betaln(others, subject.n)).sum())
+
+
+def _lines(theta: float, n: int, times: np.ndarray) -> np.ndarray:
+    from fvagents.theory.lines_of_descent import LinesOfDescent
+
+    return np.array([LinesOfDescent(theta, t, start=n).mean() if t else n for t in times.tolist()])

@@ -1,0 +1,110 @@
+"""A fit's discovery curve, and the large deviations of the Ewens-Pitman model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.theory.ewens_pitman import EwensPitman
+from fvagents.viz import style
+
+if TYPE_CHECKING:
+    from fvagents.inference.fitting import Fit
+
+
+def checked_fit(fit: Any) -> "Fit":
+    from fvagents.inference.fitting import Fit
+
+    if not isinstance(fit, Fit):
+        raise InputError(f"fit must be what EwensPitman.fit(counts) returns; got {fit!r:.200}")
+    return fit
+
+
+def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes | None = None) -> Axes:
+    """What up to m more draws will bring; by default, twice as many as the sample has.
+
+    `of="types"` draws the number of types against the number of items, and `of="chance"` the chance that the next
+    draw is new. The band is the fit's interval at each point, with the uncertainty of α and θ.
+    """
+    from fvagents.inference.prediction import MOST_DRAWS
+
+    n, of_types = checked_fit(fit).n, checks.choice("of", of, ("types", "chance")) == "types"
+    m = checks.whole("m", 2 * n if m is None else m, least=1, most=MOST_DRAWS)
+    is_far = m > 30 * n
+    more = np.geomspace(n, n + m, 25) - n if is_far else m * np.linspace(0, 1, 21) ** 1.5
+    more = np.unique(more.round().clip(0, m).astype(np.int64))
+    predictions = [*map(fit.new_types if of_types else fit.discovery, more.tolist())]
+    mean, low, high = np.array([(each.estimate, each.low, each.high) for each in predictions]).T + of_types * fit.k
+
+    ax = style.prepared(ax)
+    band = ax.fill_between(n + more, low, high, color=style.PALE_BLUE, linewidth=0, gid="band")
+    (line,) = ax.plot(n + more, mean, color=style.BLUE, linestyle="--", gid="predicted")
+    entries = [(line, "predicted"), (band, f"{100 * fit.level:g}% interval")]
+    if of_types:
+        sizes = np.unique(np.append(np.geomspace(1, n, 60), np.linspace(1, n, 60)).round())
+        (seen,) = ax.plot(sizes, _rarefied(fit, sizes), "-o", color=style.INK, markevery=[-1], gid="observed")
+        entries.insert(0, (seen, "the sample, and the mean of its subsamples"))
+    style.in_full(ax.xaxis)
+    style.in_full(ax.yaxis)
+    if is_far:
+        style.logarithmic(ax, "x")
+    ax.set_ylim(bottom=0)
+    style.legend(ax, entries, loc="best")
+    title, y = ("Discovery curve", "number of types") if of_types else ("Chance of discovery", "chance of a new type")
+    notes = ["The interval includes the uncertainty of α and θ."]
+    return style.labelled(ax, title, "items drawn, the sample included", y, notes)
+
+
+def _rarefied(fit: "Fit", drawn: np.ndarray) -> np.ndarray:
+    """The mean number of types in subsamples of these sizes, drawn without replacement."""
+    from scipy.special import gammaln
+
+    n, sizes, left = fit.n, fit.spectrum.sizes[:, None], fit.n - drawn
+    if n > 10**8:
+        # The log-gammas would cancel, and the difference from independent thinning is of order 1/n.
+        missed = (left / n) ** sizes
+    else:
+        log_missed = gammaln(left + 1) - gammaln(np.maximum(left - sizes + 1, 0)) + gammaln(n - sizes + 1)
+        missed = np.exp(log_missed - gammaln(n + 1))
+    return fit.spectrum.multiplicities @ (1 - missed)
+
+
+def rate_function(model: EwensPitman, j: Any = (1, 2, 3), *, ax: Axes | None = None) -> Axes:
+    """The rate I(x) at which P(K_n ≥ xn) decays, and that of P(M_j ≥ xn) for each listed j. It needs α > 0."""
+    sizes = _checked_sizes(model, j)
+    shares = {size: np.linspace(0, 1 / (size or 1), 101) for size in sizes}
+    ax = _limit_curves(ax, {size: (x, model.rate(x, size)) for size, x in shares.items()}, "upper right")
+    notes = [f"α = {model.alpha:.4g}, any θ. P(at least xn types) decays like exp(−n I(x))."]
+    return style.labelled(ax, "Rate functions", "types per item, x", "rate I(x)", notes)
+
+
+def log_mgf_limit(model: EwensPitman, j: Any = (1, 2, 3), *, ax: Axes | None = None) -> Axes:
+    """Λ(λ) = lim (1/n) log E exp(λK_n), and the same of M_j for each listed j: the rates' Legendre transforms."""
+    lam = np.linspace(-1, 4, 101)
+    curves = {size: (lam, model.log_mgf_limit(lam, size)) for size in _checked_sizes(model, j)}
+    ax = _limit_curves(ax, curves, "upper left")
+    notes = [f"α = {model.alpha:.4g}, any θ."]
+    return style.labelled(ax, "Limits of the log moment generating functions", "λ", "Λ(λ)", notes)
+
+
+def _checked_sizes(model: Any, j: Any) -> list[int | None]:
+    if not isinstance(model, EwensPitman) or np.ndim(model.alpha) or np.ndim(model.theta) or model.alpha <= 0:
+        raise InputError(f"large deviations at speed n need one EwensPitman with alpha above 0; got {model!r:.200}")
+    sizes = [checks.whole("j", size, least=1) for size in np.ravel(j).tolist()]
+    checks.whole("the number of values of j", len(sizes), most=len(style.COLOURS))
+    return [None, *sizes]
+
+
+def _limit_curves(ax: Axes | None, curves: dict[int | None, tuple[np.ndarray, np.ndarray]], corner: str) -> Axes:
+    ax, entries = style.prepared(ax), []
+    for colour, (size, (x, y)) in zip((style.INK, *style.COLOURS[1:], style.COLOURS[0]), curves.items(), strict=False):
+        name = "K: all types" if size is None else f"M{_subscript(size)}: types of size {size}"
+        entries.append((ax.plot(x, y, color=colour, linewidth=1.8)[0], name))
+    style.legend(ax, entries, loc=corner)
+    return ax
+
+
+def _subscript(number: int) -> str:
+    return "".join("₀₁₂₃₄₅₆₇₈₉"[int(digit)] for digit in str(number))

@@ -1,0 +1,116 @@
+"""Numbers of types by their numbers of copies, beside what the Ewens-Pitman model expects."""
+
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fvagents.errors import InputError
+from fvagents.theory.ewens_pitman import EwensPitman
+from fvagents.viz import style
+
+if TYPE_CHECKING:
+    from fvagents.inference.fitting import Fit
+
+_MOST_CLASSES, _MOST_ROWS = 12, 300
+
+
+def spectrum(source: Any, *, model: EwensPitman | None = None, ax: Axes | None = None) -> Axes:
+    """The spectrum of a population, a run or a measure: M_j, summed over ever wider classes of j.
+
+    The mean under Ewens's or Pitman's formula is drawn where that is the model's equilibrium, and always for a
+    given `model`. If `frequencies` or `spectrum` was collected, so is the average over the history.
+    """
+    from fvagents.measure import Measure
+    from fvagents.viz import laws
+    from fvagents.viz.subject import Subject
+
+    if model is not None and not (isinstance(model, EwensPitman) and np.ndim(model.alpha) == np.ndim(model.theta) == 0):
+        raise InputError(f"model must be one EwensPitman(alpha, theta); got {model!r:.200}")
+    subject = None if isinstance(source, Measure) else Subject.of(source)
+    measure = source if subject is None else subject.measure
+    where, notes = "", []
+    if model is None and subject is not None:
+        model, where = laws.partition_law(subject), " at equilibrium"
+        notes = [] if model else ["The Ewens-Pitman formula is not this model's law."]
+    ends = _class_ends(measure.n, int(measure.counts.max()))
+
+    ax, places = style.prepared(ax), np.arange(len(ends))
+    shown = [np.bincount(ends.searchsorted(measure.counts), minlength=len(ends))]
+    bars = ax.bar(places, shown[0], color=style.PALE_BLUE)
+    entries: list[tuple[Any, str]] = [(bars, "observed" if subject is None else f"at t = {subject.times[-1]:g}")]
+    if subject is not None and (average := _average(subject, ends)) is not None:
+        shown.append(average[0])
+        (dots,) = ax.plot(places, average[0], "o", color=style.BLUE, markersize=5, gid="average")
+        entries.append((dots, f"average of {average[1]:,} times"))
+    if model is not None:
+        shown.append(_expected(model, measure.n, ends))
+        (line,) = ax.plot(places, shown[-1], marker="_", gid="theory", **style.THEORY)
+        formula = f"Pitman, α = {model.alpha:.4g}, " if model.alpha else "Ewens, "
+        entries.append((line, f"mean{where} ({formula}θ = {model.theta:.4g})"))
+    _finish(ax, ends.tolist(), np.concatenate(shown), entries)
+    return style.labelled(ax, "Spectrum", "copies of a type, j", "number of types", notes)
+
+
+def fit_counts(fit: "Fit", *, ax: Axes | None = None) -> Axes:
+    """The observed numbers of types by how often each was seen, and those that the fitted model expects."""
+    from fvagents.viz.predictions import checked_fit
+
+    _, ends, observed, expected = zip(*checked_fit(fit).size_classes(), strict=True)
+    ax, places = style.prepared(ax), np.arange(len(ends))
+    bars = ax.bar(places, observed, color=style.PALE_BLUE)
+    (line,) = ax.plot(places, expected, marker="o", markersize=4, gid="theory", **style.THEORY)
+    entries = [(bars, "observed"), (line, f"expected (α = {fit.alpha:.4g}, θ = {fit.theta:,.5g})")]
+    _finish(ax, [*ends], np.array(observed + expected), entries)
+    notes = [f"{fit.n:,} items of {fit.k:,} types."]
+    return style.labelled(ax, "Frequency counts", "times a type was seen", "number of types", notes)
+
+
+def _finish(ax: Axes, ends: list[int], heights: np.ndarray, entries: list[tuple[Any, str]]) -> None:
+    names = [
+        f"{end}" if end == below + 1 else f"{below + 1:,}+" if end == ends[-1] else f"{below + 1:,}–\n{end:,}"
+        for below, end in zip([0, *ends], ends, strict=False)
+    ]
+    ax.set_xticks(range(len(ends)), names, size=8 if ends[-1] < 10**5 or len(ends) < 10 else 7)
+    top = heights.max()
+    if top > 40:
+        ax.set_ylim(0.3, top * (top / 0.3) ** (0.14 * len(entries)))
+        style.logarithmic(ax, "y")
+    else:
+        ax.set_ylim(0, (1.08 + 0.11 * len(entries)) * top)
+    style.legend(ax, entries, loc="upper right")
+
+
+def _class_ends(n: int, largest: int) -> np.ndarray:
+    """The largest j of each class: powers of 2, or of a larger base, to a little past the largest count; then n."""
+    if n <= _MOST_CLASSES:
+        return np.arange(1, n + 1)
+    reach = min(n, 8 * largest)
+    base = next((base for base, limit in ((2, 2**11), (4, 4**8), (10, 10**7)) if reach <= limit), 100)
+    return np.array([base**power for power in range(_MOST_CLASSES) if base**power < reach] + [n])
+
+
+def _expected(model: EwensPitman, n: int, ends: np.ndarray) -> np.ndarray:
+    """Sums of E M_j. It is smooth away from j = 1 and j = n, so there it is interpolated, to about one part in 1e5."""
+    steps = np.geomspace(1, n, 5000).round().astype(np.int64)
+    sizes = np.unique(np.concatenate([steps, n + 1 - steps, ends]))
+    means = model.expected_spectrum(n, sizes)
+    gaps = np.diff(sizes)
+    since_last = (means[:-1] * (gaps - 1) + means[1:] * (gaps + 1)) / 2
+    return np.bincount(ends.searchsorted(sizes), np.append(means[0], since_last))
+
+
+def _average(subject: Any, ends: np.ndarray) -> tuple[np.ndarray, int] | None:
+    """The mean number of types in each class over evenly spaced rows, and the number of those rows."""
+    spectra, frequencies = subject.collected("spectrum"), subject.collected("frequencies")
+    rows = subject.rows(_MOST_ROWS)
+    if len(rows) < 2 or not (spectra or frequencies):
+        return None
+    chosen = [(spectra or frequencies)[row] for row in rows]
+    values = np.fromiter(chain.from_iterable(row.values() for row in chosen), float)
+    if spectra:
+        sizes, numbers = np.fromiter(chain.from_iterable(chosen), float), values
+    else:
+        sizes, numbers = np.rint(values * ends[-1]), None
+    return np.bincount(ends.searchsorted(sizes), numbers, len(ends)) / len(rows), len(rows)

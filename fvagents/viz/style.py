@@ -1,0 +1,105 @@
+"""What all plots share: colours, and labels that stay plain text."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from fvagents.errors import InputError
+
+# Paul Tol's "muted" scheme, whose colours colour-blind readers can tell apart.
+COLOURS = ("#332288", "#CC6677", "#88CCEE", "#DDCC77", "#117733", "#882255", "#44AA99", "#999933", "#AA4499")
+BLUE, PALE_BLUE, POOLED, POOLED_LINE, INK = "#0072B2", "#A6CFE8", "#DDDDDD", "#999999", "#222222"
+
+TIME = "time t (diffusion units)"
+THEORY: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1.2}
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_NOTE_POINTS = 8.5
+
+
+def prepared(ax: Axes | None) -> Axes:
+    """The given axes, or those of a new pyplot figure, which a notebook shows."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, or None; got {ax!r:.200}")
+    ax.spines[["top", "right"]].set_visible(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    return ax
+
+
+def labelled(ax: Axes, title: str, x: str, y: str, notes: Iterable[str] = ()) -> Axes:
+    """Name the plot and its axes. The notes, which say what was pooled or left out, go under the title."""
+    width = ax.bbox.width * 72 / ax.figure.dpi
+    lines = textwrap.wrap(" ".join(notes), max(int(width / (0.53 * _NOTE_POINTS)), 20))
+    if lines:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
+        ax.annotate("\n".join(lines), (0, 1), (0, 4), size=_NOTE_POINTS, color="#555555", gid="note", **place, **PLAIN)
+    # A fixed y spares matplotlib a search for the title's place.
+    pad = 7 + 1.35 * _NOTE_POINTS * max(len(lines), 1)
+    ax.set_title(title, loc="left", y=1, pad=pad, size=11, weight="bold", **PLAIN)
+    ax.set_xlabel(x, **PLAIN)
+    ax.set_ylabel(y, **PLAIN)
+    return ax
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "", **options: Any) -> None:
+    """A legend of artists and their names."""
+    options = {"fontsize": _NOTE_POINTS, "framealpha": 0.85, "edgecolor": "none", "title_fontsize": 9} | options
+    # The names are set afterwards, because matplotlib hides one that starts with an underscore.
+    box = ax.legend([artist for artist, _ in entries], ["-"] * len(entries), title=title, **options)
+    box.get_title().set(**PLAIN)
+    for text, (_, name) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=name, **PLAIN)
+
+
+def key_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+    """A legend in a strip of its own, for a plot that fills its axes."""
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    widest = _NOTE_POINTS * (3 + 0.62 * max(len(name) for _, name in entries))
+    columns = int(min(max(width // widest, 1), len(entries)))
+    share = min((1.5 * _NOTE_POINTS * -(-len(entries) // columns) + 6) / height, 0.5)
+    low, high = ax.get_ylim()
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high * (1 + 1e-9)])
+    ax.spines["left"].set_bounds(low, high)
+    ax.set_ylim(low, low + (high - low) / (1 - share))
+    spacing = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1.3, "borderaxespad": 0}
+    legend(ax, entries, loc="upper left", ncols=columns, frameon=False, **spacing)
+
+
+def name_of(value: Any, most: int = 32) -> str:
+    """A user's type, column or setting as one short line."""
+    text = " ".join((f"{value:.6g}" if isinstance(value, float) else str(value)).split())
+    text = "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in text)
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def in_full(axis: Axis) -> None:
+    """Write ticks as plain numbers, with no offset and no mathtext, which is slow to load."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
+
+
+def _number(value: float) -> str:
+    digits, _, power = f"{value:.9e}".partition("e")
+    digits = digits.rstrip("0").rstrip(".")
+    if -5 < int(power) < 6 or len(digits) > 5:
+        return f"{value + 0:,.10g}".replace("-", "−")
+    raised = str(int(power)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{digits.replace('-', '−')}×10{raised}".removeprefix("1×")
+
+
+def logarithmic(ax: Axes, which: str) -> None:
+    """Give the x or y axis a log scale with few ticks. Call it after drawing."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5), numticks=9))
+    axis.set_minor_locator(NullLocator())
+    in_full(axis)

@@ -1,0 +1,149 @@
+"""One view of a live population and of a stored run, for the plots to read."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from fvagents import collectors
+from fvagents.errors import InputError
+from fvagents.experiments.runs import CHECKPOINT, Run, read_run
+from fvagents.forces.mutation import Stepwise
+from fvagents.measure import Measure
+from fvagents.policies.urn import Urn
+from fvagents.population import Population
+from fvagents.viz import style
+from fvagents.viz.palette import MOST_TYPES, Paths, add_colours
+
+MOST_TIMES = 1000
+TREE_SAMPLE = "tree_sample.parquet"
+
+
+class Subject:
+    """What is drawn, as it is now. Plots that share one share its work, and give each type the same colour.
+
+    `untouched` says that nothing was changed by hand during the run, which is known only of a scenario's.
+    `colours` keeps the choices of an earlier picture, and is added to.
+    """
+
+    def __init__(self, source: Population | Run, untouched: bool = False, colours: dict[Any, str] | None = None):
+        self.source, self.untouched = source, untouched or isinstance(source, Run)
+        self._colours = {} if colours is None else colours
+        self._paths: dict[int, Paths] = {}
+        model: Any
+        if isinstance(source, Run):
+            given = source.scenario.arguments()
+            model, self.has_genealogy = source.scenario, given["genealogy"] is not None
+            self.columns: dict[str, list[Any]] = {name: column.tolist() for name, column in source.history.items()}
+            self._reporters = given["collect"]
+            if isinstance(self._reporters, list):
+                self._reporters = dict(zip(self._reporters, self._reporters, strict=True))
+        else:
+            given = {name: getattr(source, name) for name in ("policy", "mutation", "selection", "recombination")}
+            model, self.has_genealogy = source, source._genealogy_kind is not None
+            self.columns, self._reporters = source.datacollector.model_vars, source.datacollector.model_reporters
+        self.n, self.theta, self.dt, self.seed = model.n, model.theta, model.dt, model.seed
+        self.policy, self.mutation = given["policy"], given["mutation"]
+        self.selection, self.recombination = given["selection"], given["recombination"]
+        self.alpha = self.policy.alpha if isinstance(self.policy, Urn) else 0.0
+        self.times = np.array(self.columns["t"], float)
+
+    @classmethod
+    def of(cls, source: Any) -> "Subject":
+        """From a population, a run, or the path of a run folder."""
+        if isinstance(source, str | PathLike):
+            source = read_run(source)
+        if isinstance(source, Population | Run):
+            return cls(source)
+        if not isinstance(source, Subject):
+            raise InputError(f"this plot needs a Population, a run from read_run or a run folder; got {source!r:.200}")
+        return source
+
+    @cached_property
+    def measure(self) -> Measure:
+        return self.source.measure
+
+    @property
+    def types_recur(self) -> bool:
+        """Whether one type is known to be able to arise twice."""
+        countable = self.mutation.type_count is not None or isinstance(self.mutation, Stepwise)
+        return countable or self.recombination is not None
+
+    @property
+    def has_tree_to_draw(self) -> bool:
+        if isinstance(self.source, Population):
+            return self.has_genealogy
+        return self.has_genealogy and any((self.source.folder / name).is_file() for name in (TREE_SAMPLE, CHECKPOINT))
+
+    def population(self, plot: str) -> Population:
+        """The live population, or that in a run's checkpoint."""
+        if isinstance(self.source, Population):
+            return self.source
+        if not (self.source.folder / CHECKPOINT).is_file():
+            raise InputError(self.advice(plot, export=["checkpoint"]))
+        from fvagents.experiments.checkpoints import load
+
+        return load(self.source.folder / CHECKPOINT, mutation=self.mutation)
+
+    def advice(self, plot: str, **settings: Any) -> str:
+        """Words that say what to ask for, so that this plot has its data."""
+        texts = [f"{key}={value!r}".replace("'", '"') for key, value in settings.items()]
+        if isinstance(self.source, Population):
+            return f"{plot} needs a population built with {', '.join(texts)}"
+        options = " ".join(f"--set '{text}'" for text in texts)
+        return f"{self.source.folder} lacks the data for {plot}; run it again with {options}"
+
+    def collector_of(self, column: str) -> str | None:
+        """The name of the ready collector that fills this column, if one does."""
+        reporter = self._reporters.get(column)
+        return next((name for name, ready in collectors.READY.items() if reporter in (name, ready)), None)
+
+    def collected(self, collector: str) -> list[Any] | None:
+        """The column that this ready collector filled, under whatever name."""
+        return next((rows for name, rows in self.columns.items() if self.collector_of(name) == collector), None)
+
+    def rows(self, most: int = MOST_TIMES) -> list[int]:
+        """Evenly spaced rows of the history, with the first and the last."""
+        return np.linspace(0, len(self.times) - 1, min(most, len(self.times))).round().astype(int).tolist()
+
+    def paths(self, most: int = MOST_TYPES) -> Paths:
+        if most not in self._paths:
+            frequencies = self.collected("frequencies")
+            if frequencies is None:
+                raise InputError(self.advice("a plot of type frequencies", collect=["frequencies"]))
+            # Bound the work, however many types a row holds.
+            rows = self.rows(int(np.clip(2e6 // max(self.columns["k"]), 100, MOST_TIMES)))
+            self._paths[most] = Paths(self.times[rows], [frequencies[row] for row in rows], most, self._order)
+        return self._paths[most]
+
+    def colours(self, paths: Paths | None = None) -> dict[Any, str]:
+        """The colours of the types in these paths; by default, of the commonest. The others are grey."""
+        if paths is None and self.collected("frequencies") is None:
+            now = {x: count / self.n for x, count in self.measure.to_dict().items()}
+            paths = Paths(self.times[-1:], [now], len(style.COLOURS), self._order)
+        paths = paths or self.paths()
+        if self.mutation.type_count in range(len(style.COLOURS) + 1):
+            # So that a type has one colour in all runs of its model.
+            self._colours.update(zip(self._listed_types, style.COLOURS, strict=False))
+        add_colours(self._colours, paths)
+        return {x: self._colours[x] for x in paths.types}
+
+    def key(self, types: Iterable[Any], colours: dict[Any, str]) -> list[tuple[str, str]]:
+        """Colours and names for a legend; nothing if the types are many, or are mere random numbers."""
+        named = [x for x in types if x in colours]
+        if len({colours[x] for x in named}) < len(named) or any(isinstance(x, float) for x in named):
+            return []
+        return [(colours[x], style.name_of(x)) for x in named]
+
+    @property
+    def _listed_types(self) -> Iterable[Any]:
+        return self.mutation.names or range(self.mutation.type_count)
+
+    @cached_property
+    def _order(self) -> Any:
+        """What sorts the types, where they have an order of their own."""
+        if self.mutation.type_count is not None:
+            return {x: place for place, x in enumerate(self._listed_types)}.get
+        return int if isinstance(self.mutation, Stepwise) else None

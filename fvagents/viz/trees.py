@@ -1,0 +1,139 @@
+"""The genealogy, coloured by type."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.experiments.runs import Run
+from fvagents.genealogy.queries import Genealogy
+from fvagents.genealogy.tree import KIND_NAMES, Tree
+from fvagents.population import Population
+from fvagents.viz import style
+from fvagents.viz.subject import TREE_SAMPLE, Subject
+
+LEAVES, MOST_LEAVES, _MOST_MARKS = 80, 10**5, 1000
+MARKERS = {"mutation": "o", "recombination": "D", "intervention": "s"}
+_BRANCHES: dict[str, Any] = {"solid_capstyle": "butt", "snap": False, "gid": "branches"}
+
+
+def tree(source: Any, *, leaves: int | None = None, ax: Axes | None = None) -> Axes:
+    """The genealogy of a population, a run or a `genealogy.sample(...)`, coloured by type, with its mutations.
+
+    Of more than `leaves` individuals, 80 by default, a uniform sample is drawn, which depends on the seed alone.
+    A run folder keeps such a sample; for another number of leaves it needs its checkpoint.
+    """
+    most = LEAVES if leaves is None else checks.whole("leaves", leaves, least=1, most=MOST_LEAVES)
+    subject = Subject.of(source._population if isinstance(source, Genealogy) else source)
+    if not subject.has_genealogy:
+        raise InputError(subject.advice("a plot of the tree", genealogy="tree"))
+    if isinstance(subject.source, Run) and most == LEAVES and (subject.source.folder / TREE_SAMPLE).is_file():
+        points, everyone = subject.source.tree_sample, subject.n
+    else:
+        population = subject.population("this plot of the tree")
+        genealogy = source if isinstance(source, Genealogy) else population.genealogy
+        points, everyone = tree_sample(population, genealogy, most), genealogy.n
+    return _draw(style.prepared(ax), subject, points, everyone)
+
+
+def tree_sample(population: Population, genealogy: Genealogy | None = None, most: int = LEAVES) -> pd.DataFrame:
+    """A sample's tree from its common ancestor on, with a row for each node and each change of type.
+
+    `parent` is the row before on the line, or −1; `type` holds from the row on; `place` is the height in the drawing.
+    """
+    genealogy = population.genealogy if genealogy is None else genealogy
+    if genealogy.n > most:
+        genealogy = genealogy.sample(most, rng=population.stream("plot"))
+    arrays = genealogy.tree
+    # Changes become rows after the nodes, each branch's together and oldest first.
+    order = np.argsort(arrays.change_node, kind="stable")
+    below, rows = arrays.change_node[order], len(arrays) + np.arange(len(order))
+    parent = np.append(arrays.parent, np.where(np.diff(below, prepend=-1) != 0, arrays.parent[below], rows - 1))
+    is_last = np.diff(below, append=-1) != 0
+    parent[below[is_last]] = rows[is_last]
+
+    node = np.append(np.arange(len(arrays)), below)
+    kept = np.ones(len(parent), bool)
+    root = arrays.common_ancestor(np.flatnonzero(arrays.index >= 0))
+    if root is not None and root >= arrays.n:
+        kept, parent[root] = (node < root) | (np.arange(len(node)) == root), -1
+    columns = {
+        "parent": np.where(parent < 0, -1, kept.cumsum()[parent] - 1),
+        "t": np.append(arrays.time, arrays.change_time[order]),
+        "place": _places(arrays)[node],
+        "kind": np.array(KIND_NAMES, object)[np.append(arrays.kind, arrays.change_kind[order])],
+        "type": hashable(arrays.distinct_types)[np.append(arrays.type_number, arrays.change_type_number[order])],
+    }
+    return pd.DataFrame({name: pd.Series(column[kept], dtype=column.dtype) for name, column in columns.items()})
+
+
+def hashable(types: np.ndarray) -> np.ndarray:
+    """The types as the keys of `measure.to_dict()`, in which an array is a tuple."""
+    return np.fromiter((tuple(x.ravel().tolist()) if isinstance(x, np.ndarray) else x for x in types.tolist()), object)
+
+
+def _places(arrays: Tree) -> np.ndarray:
+    """Leaves lie at 0, 1, ... in an order that crosses no branches, and a node midway between its children."""
+    enter, leave = arrays.tour()
+    is_leaf = leave == enter + 1
+    places = np.sort(enter[is_leaf]).searchsorted(enter).astype(float).tolist()
+    sums, children = [0.0] * (len(arrays) + 1), [0] * (len(arrays) + 1)
+    for node, parent in enumerate(arrays.parent.tolist()):
+        if children[node]:
+            places[node] = sums[node] / children[node]
+        sums[parent] += places[node]
+        children[parent] += 1
+    return np.array(places)
+
+
+def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int) -> Axes:
+    parent, t, place, kind = (points[name].to_numpy() for name in ("parent", "t", "place", "kind"))
+    type_number, types = pd.factorize(points["type"].to_numpy(object))
+    colours = subject.colours()
+    shades = np.array([colours.get(x, style.POOLED_LINE) for x in types])[type_number]
+    is_living, is_change, tips = kind == "living", np.isin(kind, [*MARKERS]), place.max() + 1
+    room = ax.bbox.height * 72 / ax.figure.dpi / tips
+    width, marked = float(np.clip(0.55 * room, 0.6, 2)), is_change.sum() <= _MOST_MARKS
+    for shade in dict.fromkeys([style.POOLED_LINE, *shades.tolist()]):
+        # One broken line a colour is far quicker than a line a branch.
+        rows = np.flatnonzero((shades[parent] == shade) & (parent >= 0))
+        above, gap = parent[rows], np.full(len(rows), np.nan)
+        x, y = np.c_[t[above], t[above], t[rows], gap], np.c_[place[above], place[rows], place[rows], gap]
+        for start in range(0, len(rows), 2000):
+            part = slice(start, start + 2000)
+            ax.plot(x[part].ravel(), y[part].ravel(), color=shade, linewidth=width, **_BRANCHES)
+    ends = is_living | (kind == "remembered")
+    size = float(np.clip(room, 2, 5))
+    ax.scatter(t[ends], place[ends], size**2, shades[ends], marker="s", linewidths=0, zorder=3, gid="leaves")
+    entries = [
+        (Line2D([], [], color=colour, linewidth=2), name)
+        for colour, name in subject.key([x for x in colours if x in set(types)], colours)
+    ]
+    for name, marker in MARKERS.items():
+        if marked and (chosen := kind == name).any():
+            look: dict[str, Any] = {"marker": marker, "edgecolors": style.INK, "linewidths": 0.5, "zorder": 4}
+            ax.scatter(t[chosen], place[chosen], 18, shades[chosen], gid=name, **look)
+            entries.append((Line2D([], [], color=style.INK, marker=marker, mfc="white", ms=4.5, linewidth=0), name))
+    if entries:
+        # The root leaves one of the left corners free.
+        style.legend(ax, entries, loc="lower left" if place[t.argmin()] > tips / 2 else "upper left")
+
+    span = np.ptp(t) or subject.dt
+    ax.set(xlim=(t.min() - 0.02 * span, t.min() + 1.02 * span), ylim=(-0.5 - 0.02 * tips, 1.02 * tips - 0.5), yticks=[])
+    ax.spines["left"].set_visible(False)
+    living, roots, notes = int(is_living.sum()), int((parent < 0).sum()), []
+    if living < everyone:
+        notes.append(f"A random {living:,} of {everyone:,}.")
+    if roots > 1:
+        notes.append(f"{roots:,} founders.")
+    if (shades == style.POOLED_LINE).any():
+        notes.append("Grey: other types.")
+    if len(coloured := [colours[x] for x in types if x in colours]) > len(set(coloured)):
+        notes.append("Colours repeat.")
+    if not marked:
+        notes.append(f"The {is_change.sum():,} changes of type are not marked.")
+    return style.labelled(ax, f"Genealogy at t = {t[is_living][0]:g}", style.TIME, "lines, coloured by type", notes)
