@@ -150,10 +150,11 @@ def _agents() -> Iterator[Feature]:
     for name, calls, settings in (
         ("inherited attributes", 1, {"agent_class": Marked}),
         ("fitness by attribute", 3, {"agent_class": Marked, "selection": by_size}),
-        ("on_mutation", 5, {"agent_class": Mutable}),
     ):
         cost = partial(event_cost, calls=calls, policy=fv.Moran())
         yield Feature(name, partial(stepping, **settings), (730, 2310), cost)
+    # Before each call everyone's attributes are brought up to date, so most births cost a copy of them.
+    yield Feature("on_mutation", partial(stepping, agent_class=Mutable), (730, 2310), lambda n: n * n / 2 * 2 * ITEM)
     yield Feature("own policy", partial(stepping, policy=Ring()), (73, 231), lambda n: n * n / 2 * 3 * CALL)
     collecting = partial(stepping, collect_agents=["type", "fitness"])
     yield Feature("collect_agents", collecting, sizes, lambda n: n * 2 * CALL)

@@ -24,7 +24,7 @@ class History(mesa.DataCollector):
             raise InputError(f"collect cannot use the name {min(taken)!r}, which every history has already")
         super().__init__()
         self.model_reporters = _STANDARD_REPORTERS | own
-        self.model_vars = {name: [] for name in self.model_reporters}
+        self.model_vars: dict[str, list[Any]] = {name: [] for name in self.model_reporters}
         self.agent_reporters = _reporters("collect_agents", collect_agents, attrgetter)
 
     def collect(self, model: Any) -> None:

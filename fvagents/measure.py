@@ -39,7 +39,7 @@ class Measure:
     def of_arrays(cls, types: np.ndarray, counts: np.ndarray, n: int, index: dict[Any, int]) -> "Measure":
         """Wrap checked arrays. Measures over the same types share `index`, which is filled when first needed."""
         measure = cls.__new__(cls)
-        counts.setflags(False)
+        counts.setflags(write=False)
         measure.types, measure.counts, measure.n, measure._index = types, counts, n, index
         return measure
 
@@ -66,7 +66,8 @@ class Measure:
     def count(self, of_type: Any) -> int:
         """How many carry this type; 0 if it is absent."""
         if not self._index:
-            self._index.update((key_of(x), i) for i, x in enumerate(self.types.tolist()))
+            keys = map(key_of, self.types) if self.types.dtype == object else self.types.tolist()
+            self._index.update(zip(keys, range(self.k), strict=True))
         place = self._index.get(key_of(of_type))
         return 0 if place is None else self.counts.item(place)
 

@@ -2,7 +2,6 @@
 
 import copyreg
 import dataclasses
-import gc
 import math
 import secrets
 from collections.abc import Callable
@@ -14,7 +13,7 @@ import mesa
 import numpy as np
 import pandas as pd
 
-from fvagents import checks
+from fvagents import checks, garbage
 from fvagents.engine import alleles, random, snapshot, start
 from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
@@ -86,7 +85,9 @@ class Population(mesa.Model):
     ) -> None:
         rules = Rules(n, theta, policy, mutation, selection, recombination)
         checks.choice("genealogy", genealogy, GENEALOGIES)
-        _make_way(rules.n, genealogy is not None)
+        size = rules.n * (_BYTES_AN_INDIVIDUAL + (genealogy is not None) * recording.TREE_BYTES)
+        checks.fits_in_memory(f"n = {rules.n:,}", size, "use a smaller n")
+        garbage.make_way_for(size)
         core = Engine(rules, _seed_from(rng))
         self._assemble(core, dt, genealogy, collect, collect_agents, agent_class, engine)
         start.populate(core, initial, tree=genealogy is not None)
@@ -227,7 +228,7 @@ class Population(mesa.Model):
         by_allele = np.empty(s.allele_room, census.types.dtype)
         by_allele[census.alleles] = census.types
         types = by_allele[s.allele_of]
-        types.setflags(False)
+        types.setflags(write=False)
         return types
 
     @property
@@ -450,18 +451,5 @@ def _seed_from(rng: Any) -> int:
     return checks.whole("rng, unless it is a NumPy generator,", rng)
 
 
-_bytes_since_collection = 0
-
-
-def _make_way(n: int, tree: bool) -> None:
-    """Refuse a size that cannot fit. Mesa's models are reference cycles, so now and then free the dropped ones."""
-    global _bytes_since_collection
-    size = n * (_BYTES_AN_INDIVIDUAL + tree * recording.TREE_BYTES)
-    checks.fits_in_memory(f"n = {n:,}", size, "use a smaller n")
-    if _bytes_since_collection > 2**28:
-        gc.collect()
-        _bytes_since_collection = 0
-    _bytes_since_collection += size
-
-
+# An engine holds addresses, so pickle and deepcopy go through its snapshot.
 copyreg.pickle(Engine, lambda engine: (snapshot.restore, (engine.rules, *snapshot.take(engine))))

@@ -1,13 +1,14 @@
 """A population's agents: making them, passing on their attributes and calling their hooks."""
 
 import operator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import mesa
 import numpy as np
 
-from fvagents import checks
+from fvagents import checks, garbage
 from fvagents.engine import events
 from fvagents.engine.core import Engine
 from fvagents.engine.state import MUTATED, NOBODY
@@ -36,7 +37,7 @@ class Roster:
         self._in_python = engine.rules.policy.in_python
         self._calls_birth = "on_birth" in self.hooks
         self._unmade: Any = None
-        self._levels = (-1, np.empty(0))
+        self._levels: tuple[object, np.ndarray] = (None, np.empty(0, int))
 
     # Making agents
 
@@ -52,21 +53,32 @@ class Roster:
                 raise InputError("the agents are still being made; reach the others from a hook or after construction")
             n = self.engine.s.n
             checks.fits_in_memory(f"{n:,} agents", _AGENT_BYTES * n, "read population.types or population.measure")
-            self._unmade = iter(range(n))
-            with self.engine.interrupts:
-                try:
-                    make = self._blank if blank else self.agent_class
-                    self.agents = tuple([make(self.population) for _ in range(n)])
-                finally:
-                    self._unmade = None
-                    # Mesa 3.3 numbers agents in a global table, which would keep the model alive for ever.
-                    getattr(mesa.Agent, "_ids", {}).pop(self.population, None)
+            with self.engine.interrupts, garbage.collection_paused():
+                self._make_agents(self._blank if blank else self.agent_class)
         return self.agents
 
     def _blank(self, population: Any) -> Individual:
         agent = object.__new__(self.agent_class)
         Individual.__init__(agent, population)
         return agent
+
+    def _make_agents(self, make: Callable[[Any], Individual]) -> None:
+        population, made = self.population, []
+        self._unmade = iter(range(population.n))
+        try:
+            for _ in range(population.n):
+                made.append(make(population))
+                self.engine.interrupts.check()
+            self.agents = tuple(made)
+        except KeyboardInterrupt:
+            for agent in made:
+                population.deregister_agent(agent)
+            population.agent_id_counter = 1
+            raise
+        finally:
+            self._unmade = None
+            # Mesa 3.3 numbers agents in a global table, which would keep the model alive for ever.
+            getattr(mesa.Agent, "_ids", {}).pop(population, None)
 
     def next_index(self) -> int:
         if self._unmade is None or (index := next(self._unmade, None)) is None:
@@ -99,7 +111,7 @@ class Roster:
         if self._levels[0] != (now := (s.births, s.t)):
             levels = np.empty(s.n, int)
             levels[s.on_level] = np.arange(1, s.n + 1)
-            self._levels = now, levels  # type: ignore[assignment]
+            self._levels = now, levels
         return self._levels[1].item(agent)
 
     def mate_of(self, agent: int) -> Individual | None:
@@ -113,7 +125,7 @@ class Roster:
         pair = [agent, s.mate.item(agent)]
         if engine.rules.table is None:
             return s.g_offset + s.g_scale * selection.evaluate(*map(engine.type_of, pair))
-        return s.g_offset + s.g_scale * engine.rules.table.item(*s.code[s.allele_of[pair]])
+        return s.g_offset + s.g_scale * engine.rules.table.item(*map(engine.code_of, pair))
 
     # Steps
 

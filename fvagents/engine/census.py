@@ -21,14 +21,14 @@ class Census:
         types = book.decode_all(codes)
         order = sort_order(types) if book.names is None else codes.argsort()
         self.alleles, self.codes, self.types = alleles[order], codes[order], types[order]
-        self.types.setflags(False)
+        self.types.setflags(write=False)
         self._s, self._rules = s, rules
         self._index: dict[Any, int] = {}
         self._fitness_at: tuple[int, int] | None = None
         self._fitness = np.empty(0)
         self._fitness_by_allele: dict[int, float] = {}
         # The codes for which a two-type function was last asked, and what it said.
-        self._pair_strengths: tuple[np.ndarray, np.ndarray] | None = earlier and earlier._pair_strengths
+        self._pair_strengths: tuple[np.ndarray, np.ndarray] | None = earlier._pair_strengths if earlier else None
 
     def measure(self) -> Measure:
         counts = self._s.count[self.alleles].astype(np.int64)

@@ -75,9 +75,10 @@ class Codebook:
         if self.boxed and (codes >= FIRST_BOXED).any():
             return as_array([self.decode(code) for code in codes.tolist()])
         whole = np.abs(codes) < WHOLE_LIMIT
-        if whole.all():
+        wholes = np.count_nonzero(whole)
+        if wholes == len(codes):
             return codes.astype(float if self.whole_floats else np.int64)
-        return np.where(whole, codes, codes.view(float))
+        return np.where(whole, codes, codes.view(float)) if wholes else codes.view(float)
 
     def keep_only(self, codes: np.ndarray) -> None:
         """Forget the boxed types that are not among these."""

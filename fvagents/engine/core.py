@@ -109,7 +109,7 @@ class Engine:
     def change_type(self, agent: int, new_type: Any) -> None:
         s, selection = self.s, self.rules.selection
         code = self.encode(new_type, "agent.type")
-        if code == s.code.item(s.allele_of.item(agent)):
+        if code == self.code_of(agent):
             return
         if selection is not None and s.selection_form == weights.ONCE_A_TYPE:
             selection.evaluate(self.book.decode(code))
@@ -228,6 +228,10 @@ class Engine:
         else:
             long = self.expected_events(span) * (1 + s.n // 256 if s.look_down else 1) > _LONG_STEP
         acts = listener is not None and listener.acts
+        if leaping:
+            schedule.discard(s)
+        elif len(s.kind) > schedule.BLOCK and s.size == 0:
+            schedule.allocate(s, schedule.BLOCK)
         undo = self._remember_state() if (long or self.rules.calls_python) and not acts else None
         try:
             if not leaping:
@@ -254,7 +258,7 @@ class Engine:
 
     def _remember_state(self) -> Callable[[], None]:
         backup = self._backup = State()
-        backup.assign(self.s, _SHARED_WITH_BACKUP)
+        backup.assign(self.s, _SHARED_WITH_BACKUP | set(() if self.s.size else schedule.COLUMNS))
         attributes = vars(self) | {"book": copy.copy(self.book), "generators": self.generators.copy()}
         generator_states = [(rng, rng.bit_generator.state) for rng in self.generators.values()]
 
@@ -324,4 +328,7 @@ class Engine:
         return self.encode(value, source)
 
     def type_of(self, agent: int) -> Any:
-        return self.book.decode(self.s.code.item(self.s.allele_of.item(agent)))
+        return self.book.decode(self.code_of(agent))
+
+    def code_of(self, agent: int) -> int:
+        return self.s.code.item(self.s.allele_of.item(agent))

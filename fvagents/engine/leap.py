@@ -18,8 +18,8 @@ from fvagents.engine.state import CANDIDATE, COPY, MUTATION, NOBODY, RECOMBINATI
 from fvagents.engine.struct import Indices
 from fvagents.forces.weights import draw_partner
 
-_COLUMNS = ("kind", "wait", "victims", "parents", "partners")
 _EVENT_BYTES = 21
+_SETTLED_EVENTS, _MOST_EVENTS = 2**17, 2**23
 # A step must replace each agent about this many times before the leap is exact agent by agent.
 _REPLACEMENTS = 50
 # Costs in plain copies of the event engine: of one line, of another kind of event, and of a leap as such.
@@ -39,16 +39,16 @@ def plan(n: int, rates: tuple[float, ...], has_partners: bool, span: float) -> P
     special_rate, merge_rate = sum(rates[CANDIDATE:]), 2 * rates[COPY] / (n - 1)
     branching = rates[CANDIDATE] + rates[RECOMBINATION] + has_partners * (rates[CANDIDATE] + rates[URN_DRAW])
 
+    settled_lines = min(n, 1 + 2 * branching / merge_rate) if merge_rate else n
+
     def special_events(span: float) -> float:
         """Roughly how many events other than merges hit the lines."""
-        if merge_rate == 0:
-            return special_rate * n * span
-        settled_lines = 1 + 2 * branching / merge_rate
-        coming_down = 2 / merge_rate * math.log1p(merge_rate * n * span / 2)
+        coming_down = 2 / merge_rate * math.log1p(merge_rate * n * span / 2) if merge_rate else 0
         return special_rate * min(n * span, settled_lines * span + coming_down)
 
-    pieces = 1
-    while special_events(span / pieces) > max(n, 2**17):
+    # Each piece pays again for coming down from n lines, so that part is split only where memory demands it.
+    pieces = max(1, math.ceil(special_rate * settled_lines * span / max(n, _SETTLED_EVENTS, 20 * special_rate)))
+    while special_events(span / pieces) > max(4 * n, _MOST_EVENTS):
         pieces += 1 + pieces // 4
     leaping = pieces * (_LEAP_COST + _LINE_COST * n + 2 * _SPECIAL_COST * special_events(span / pieces))
     visiting = n * span * (rates[COPY] + _SPECIAL_COST * special_rate)
@@ -57,7 +57,6 @@ def plan(n: int, rates: tuple[float, ...], has_partners: bool, span: float) -> P
 
 def schedule_leap(s: State, start: float, end: float, by_level: bool) -> None:
     """Schedule the events from `start` to `end`. With a start of −∞ they go back to the common ancestor."""
-    schedule.discard(s)
     if not s.has("lines"):
         s.lines = np.empty(s.n, np.int32)
     if len(s.kind) < s.n:
@@ -72,7 +71,7 @@ def schedule_leap(s: State, start: float, end: float, by_level: bool) -> None:
 
 def _lengthen(s: State) -> None:
     """Make room before the events scheduled so far."""
-    old = {name: getattr(s, name)[: s.size] for name in _COLUMNS}
+    old = {name: getattr(s, name)[: s.size] for name in schedule.COLUMNS}
     checks.fits_in_memory("tracing the ancestry", 3 * _EVENT_BYTES * s.size, "lower theta, or give initial")
     extra = s.size // 2
     schedule.allocate(s, s.size + extra)
@@ -123,7 +122,7 @@ def _draw_events(s: State, start: float, end: float) -> bool:
 @piece
 def _draw_special(s: State, j: int, k: int) -> int:
     """Draw an event as the event engine would. Whoever it involves becomes a line. Returns the new k."""
-    kind, victim = schedule.draw_kind(s, CANDIDATE, s.special_rate), np.int64(s.victims[j])
+    kind, victim = schedule.draw_kind(s, CANDIDATE, s.special_rate), s.victims[j]
     parent, partner = victim, NOBODY
     if kind in (CANDIDATE, RECOMBINATION):
         parent = min(random.other_than(s, victim, s.n), k)

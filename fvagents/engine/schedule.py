@@ -12,6 +12,7 @@ from fvagents.forces import weights
 from fvagents.policies.base import Schedule
 from fvagents.policies.lookdown import REPLACEMENT, aim_replacements
 
+COLUMNS = ("kind", "wait", "victims", "parents", "partners")
 BLOCK = random.WORD_BUFFER
 # The event loop looks this far ahead, to have the agents' rows in the cache in time.
 AHEAD = 48

@@ -28,7 +28,7 @@ _NUMBERS = (
         "inserted_level",
     ),
 )
-_SCHEDULE = ("kind", "wait", "victims", "parents", "partners", "chance")
+_SCHEDULE = (*schedule.COLUMNS, "chance")
 _BUFFERS = ("words", "exponentials", "fresh")
 
 

@@ -71,7 +71,8 @@ class Struct(ctypes.Structure):
 
 def lay_out(record_class: type[Struct]) -> Any:
     """Give the class its fields. Returns the compiled function that finds such a record at an address."""
-    c_fields, numba_fields = [], []
+    c_fields: list[Any] = []
+    numba_fields = []
     for name, hint in get_type_hints(record_class, include_extras=True).items():
         if hint in _NUMBERS:
             c_fields.append((name, _NUMBERS[hint][0]))

@@ -43,8 +43,9 @@ class Recombination(Value):
         planes = [checks.chances(f"kernel[{x}]", plane, dimensions=2) for x, plane in enumerate(self.kernel)]
         if any(len(plane) != len(planes) for plane in planes):
             raise InputError(f"kernel has {len(planes)} tables, so each must be {len(planes)}×{len(planes)}")
-        self._settle(kernel=np.array(planes))
-        self.kernel.flags.writeable = False
+        table = np.array(planes)
+        table.flags.writeable = False
+        self._settle(kernel=table)
 
     @classmethod
     def two_locus(cls, rho: float, alleles: tuple[int, int] = (2, 2)) -> "Recombination":

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 
 from fvagents import checks
+from fvagents.garbage import collection_paused
 from fvagents.genealogy.text import printable, type_texts
 from fvagents.genealogy.tree import KIND_NAMES, RECOMBINANT, Tree
 
@@ -32,6 +33,7 @@ def check_text_fits(nodes: int) -> None:
     checks.fits_in_memory(f"GraphML of about {nodes:,} nodes", _TEXT_BYTES_A_NODE * nodes, "give a path to write it to")
 
 
+@collection_paused()
 def to_networkx(tree: Tree, names: np.ndarray, agents: Sequence[Any]) -> nx.DiGraph:
     """`agents` are those of the first nodes."""
     types = tree.distinct_types.tolist()

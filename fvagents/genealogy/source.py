@@ -40,10 +40,10 @@ class Source:
         if self.log_start is None:
             return None
         s = self.engine.s
-        columns = [getattr(s, name)[: s.logged] for name in recording.LOG_COLUMNS]
-        for column in columns:
-            column.setflags(False)
-        return EventLog(self.log_start, self.start_levels, *columns, copy.copy(self.engine.book))
+        columns = {name.removeprefix("log_"): getattr(s, name)[: s.logged] for name in recording.LOG_COLUMNS}
+        for column in columns.values():
+            column.setflags(write=False)
+        return EventLog(self.log_start, self.start_levels, book=copy.copy(self.engine.book), **columns)
 
     def remember(self, agents: Iterable[int]) -> None:
         """Keep these agents, as they are now, in the tree for good."""
