@@ -22,7 +22,6 @@ class Individual(mesa.Agent):
 
     # With Mesa's attributes in slots, `__dict__` holds exactly what the user gave, which is what is inherited.
     __slots__ = ("_index", "current_action", "model", "pos", "unique_id")
-    __dict__: dict[str, Any]
 
     def __init__(self, model: Any) -> None:
         self._index: int = model._roster.next_index()

@@ -32,7 +32,7 @@ class Roster:
             _check_class(agent_class)
         self.population, self.engine, self.agent_class = population, engine, agent_class
         self.hooks = hooks_of(agent_class)
-        self.agents: tuple[Individual, ...] = ()
+        self.agents: tuple[Any, ...] = ()
         self.acts = False
         self._in_python = engine.rules.policy.in_python
         self._calls_birth = "on_birth" in self.hooks

@@ -63,8 +63,7 @@ def read_counts(
         table = Table(cells, header, wanted)
         how, counts = _read(table, "table" if types else shape, wanted, types, header is not None)
         source = " ".join([f"{how}{f' ({cells.form})' if cells.form else ''}.", *table.notes])
-        spectrum = as_sample(counts)
-        return Spectrum(spectrum.sizes, spectrum.multiplicities, source=source)
+        return _with_source(counts, source)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -79,7 +78,12 @@ def _read_run(file: Path) -> Spectrum:
         counts = pyarrow.parquet.read_table(file, columns=["count"])["count"].to_numpy()
     except pyarrow.ArrowException:
         raise InputError("measure.parquet is damaged, or has no column 'count'") from None
-    return as_sample(counts, "the final population of a run.")
+    return _with_source(counts, "the final population of a run.")
+
+
+def _with_source(counts: np.ndarray | Spectrum, source: str) -> Spectrum:
+    spectrum = as_sample(counts)
+    return Spectrum(spectrum.sizes, spectrum.multiplicities, source=source)
 
 
 def _read(table: Table, shape: str | None, wanted: list[str], types: str | None, header_given: bool) -> Reading:
