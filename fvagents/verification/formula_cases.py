@@ -42,7 +42,7 @@ def _partitions(n: int, largest: int) -> Iterator[tuple[int, ...]]:
 
 def _law_of_partitions(model: Model, over_time: bool = False) -> dict[tuple[int, ...], float]:
     """Pitman's formula; with `over_time`, weighted by the semi-Markov clock's mean wait."""
-    alpha, theta = model.policy.alpha, model.theta
+    alpha, theta = model.alpha, model.theta
 
     def wait(sizes: tuple[int, ...]) -> float:
         total = 0.0
@@ -126,7 +126,7 @@ def _watch(model: Model, on_birth: Any, on_mutation: Any, stop: Any, rng: np.ran
 
 
 def _waits(model: Model, size: int, rng: np.random.Generator) -> Finding:
-    alpha, theta, last = model.policy.alpha, model.theta, 0.0
+    alpha, theta, last = model.alpha, model.theta, 0.0
     waits: dict[str, list[float]] = {"before a new type": [], "before a copy": []}
 
     def record(kind: str, now: float, factor: float) -> None:
@@ -208,10 +208,8 @@ def _disequilibrium(population: Population) -> float:
 def _means() -> Iterator[Case]:
     law = "E h(t) = h∞ + (h(0) − h∞) exp(−(1 + θ)t), where h∞ = (θ + α)/(1 + θ)."
     for name, policy, engine in [*RUNNERS, ("events/pitman", Urn(0.5), "events")]:
-        model, mean = (
-            Model(30, 1.0, UNIFORM, policy, engine=engine, dt=0.2),
-            partial(_mean_heterozygosity, policy.alpha, 1.0),
-        )
+        model = Model(30, 1.0, UNIFORM, policy, engine=engine, dt=0.2)
+        mean = partial(_mean_heterozygosity, model.alpha, 1.0)
         yield _mean_path(
             f"means/{name}/heterozygosity",
             law,

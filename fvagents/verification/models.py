@@ -157,6 +157,10 @@ class Model:
         parts += [self.crossing and self.crossing.text, f"engine {self.engine}, dt = {self.dt:g}"]
         return "; ".join(str(part) for part in parts if part)
 
+    @property
+    def alpha(self) -> float:
+        return self.policy.alpha if isinstance(self.policy, Urn) else 0.0
+
     @cached_property
     def selection(self) -> Selection | None:
         return self.force.selection(self.alleles.kind_of) if self.force else None
@@ -204,7 +208,7 @@ class Model:
     def parameters(self) -> list[str]:
         present = {
             "theta": self.theta,
-            "alpha": self.policy.alpha,
+            "alpha": self.alpha,
             "selection": self.force,
             "rho": self.crossing,
             "pairing_rate": self.force and self.force.options.get("pairing_rate"),

@@ -63,7 +63,7 @@ def _tabulated(law: Any) -> Cdf:
 
 
 def _population(model: Model, size: int, rng: np.random.Generator) -> Finding:
-    n, exact, rows = model.n, EwensPitman(model.policy.alpha, model.theta), []
+    n, exact, rows = model.n, EwensPitman(model.alpha, model.theta), []
     for population in spaced(model, size, rng):
         counts = population.measure.counts
         rows.append([(counts == 1).sum(), (counts == 2).sum(), len(set(population.types[:10].tolist())), len(counts)])
@@ -81,7 +81,7 @@ def _population(model: Model, size: int, rng: np.random.Generator) -> Finding:
 
 def _first_five(model: Model, size: int, rng: np.random.Generator) -> Finding:
     types = [len(set(population.types[:5].tolist())) for population in replicates(model, None, 0, size, rng)]
-    law = EwensPitman(model.policy.alpha, model.theta).blocks(5)
+    law = EwensPitman(model.alpha, model.theta).blocks(5)
     return statistics.against_pmf(types, _chances(law), "types among the first five")
 
 
