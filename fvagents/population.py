@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fvagents import checks, garbage
+from fvagents.clock import Clock
 from fvagents.engine import alleles, random, snapshot, start
 from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 
 ENGINES = ("auto", "events", "leap")
 GENEALOGIES = (None, "tree", "full")
-MOST_STEPS = 10**8
 
 _MORAN, _INFINITE_ALLELES = Moran(), InfiniteAlleles()
 _BYTES_AN_INDIVIDUAL = 60
@@ -110,14 +110,12 @@ class Population(mesa.Model):
     ) -> None:
         """Everything around the engine, for a new population or a stored one."""
         self._engine, self._roster = core, Roster(self, core, agent_class)
-        self._dt = checks.number("dt", dt, above=0)
+        self._clock = Clock(dt)
         self._engine_asked, self._genealogy_kind = checks.choice("engine", engine, ENGINES), genealogy
         self._source = None if genealogy is None else Source(core)
         self._genealogy: Genealogy | None = None
         self._engines_used: set[str] = set()
-        # Steps end at `_origin + k * dt`, so that rounding does not add up.
-        self._origin, self._steps_since_origin = 0.0, 0
-        self._until, self._until_fixation, self._stepping = math.inf, False, False
+        self._until_fixation = self._stepping = False
         self.stopped_by: str | None = None
         self.datacollector = History(collect, collect_agents)
         self._may_leap(core.rules)
@@ -168,12 +166,13 @@ class Population(mesa.Model):
     @property
     def dt(self) -> float:
         """The length of a step. It can be changed between steps."""
-        return self._dt
+        return self._clock.dt
 
     @dt.setter
     def dt(self, dt: float) -> None:
-        self._dt = checks.number("dt", dt, above=0)
-        self._origin, self._steps_since_origin = self.t, 0
+        if self._stepping:
+            raise InputError("dt cannot be changed within a step")
+        self._clock = Clock(dt, self.t, until=self._clock.until)
 
     @property
     def seed(self) -> int:
@@ -293,7 +292,7 @@ class Population(mesa.Model):
         if self._stepping:
             raise InputError("a step cannot start within another, as from a hook or a collector")
         core, roster = self._engine, self._roster
-        end, on_grid = self._next_stop()
+        end, on_grid = self._clock.next_stop(core.s.t)
         need = roster.need_for_events() if roster.agents else None
         span = end - core.s.t
         leaping = self._may_leap(core.rules, need) and (self._engine_asked == "leap" or core.leap_plan(span).pays)
@@ -310,10 +309,7 @@ class Population(mesa.Model):
                 finally:
                     roster.settle()
                 self._engines_used.add("leap" if leaping else "events")
-                if on_grid and not fixed:
-                    self._steps_since_origin += 1
-                else:
-                    self._origin, self._steps_since_origin = core.s.t, 0
+                self._clock.tick(core.s.t, whole=on_grid and not fixed)
                 self.datacollector.collect(self)
             finally:
                 self._stepping = False
@@ -331,13 +327,13 @@ class Population(mesa.Model):
         step at which `function(population)` is true. Either makes `running` false, and a hook may do so too.
         `stopped_by` is then `"until"`, `"fixation"`, `"stop"` or `"running"`. `after_step` is called after every step.
         """
-        self._until, self._until_fixation = self._check_run(until, stop), stop == "fixation"
+        self._clock.until, self._until_fixation = self._check_run(until, stop), stop == "fixation"
         self.running, self.stopped_by = True, None
         s, interrupts = self._engine.s, self._engine.interrupts
         try:
             with interrupts:
                 self._may_leap(self._engine.rules)
-                while self.running and s.t < self._until:
+                while self.running and s.t < self._clock.until:
                     before = s.t
                     self.step()
                     if s.t == before and self.running and s.k > self._until_fixation:
@@ -353,7 +349,7 @@ class Population(mesa.Model):
             self.stopped_by = self.stopped_by or "interrupt"
             raise
         finally:
-            self._until, self._until_fixation = math.inf, False
+            self._clock.until, self._until_fixation = math.inf, False
         self.stopped_by = self.stopped_by or ("until" if self.running else "running")
         return self
 
@@ -374,20 +370,10 @@ class Population(mesa.Model):
             return math.inf
         until = checks.number("until", until, least=self.t)
         if stop is None:
-            if (until - self.t) / self._dt > MOST_STEPS:
-                raise InputError(f"until={until:g} with dt={self._dt:g} is over {MOST_STEPS:,} steps; use a longer dt")
+            self._clock.check_reaches(self.t, until)
             if self._engine.s.has_log:
                 recording.check_log_fits(self._engine.s, self._engine.expected_events(until - self.t))
         return until
-
-    def _next_stop(self) -> tuple[float, bool]:
-        """When the next step ends, and whether it is a whole one."""
-        # Fifteen digits make the third step of 0.1 end at 0.3.
-        end = float(f"{self._origin + (self._steps_since_origin + 1) * self._dt:.15g}")
-        if end <= self.t:
-            raise InputError(f"dt={self._dt:g} is too small to move the time on from t={self.t:g}")
-        slack = 1e-9 * self._dt
-        return (end, True) if end < self._until - slack else (self._until, end <= self._until + slack)
 
     def _may_leap(self, rules: Rules, agents_need: str | None = None) -> bool:
         if self._engine_asked == "events":
@@ -414,7 +400,8 @@ class Population(mesa.Model):
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy taken during a run, say by a stop rule, is not itself running.
-        return vars(self) | {"_until": math.inf, "_until_fixation": False, "_stepping": False}
+        idle = dataclasses.replace(self._clock, until=math.inf)
+        return vars(self) | {"_clock": idle, "_until_fixation": False, "_stepping": False}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint, from which `fvagents.load` continues bit for bit."""

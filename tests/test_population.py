@@ -293,3 +293,9 @@ def test_bad_calls_are_named_and_change_nothing(call, message):
 def test_the_notebook_summary_keeps_names_as_text():
     html = fv.Population(2, 0, initial=["<b>", "&"])._repr_html_()
     assert "&lt;b&gt;" in html and "&amp;" in html
+
+
+def test_events_too_fine_for_the_clock_are_refused():
+    pop = fv.Population(10**5, 0, dt=1e6, engine="auto", rng=1).run(1e6)
+    with pytest.raises(fv.InputError, match="too fine"):
+        pop.run(1e6 + 1e-4)

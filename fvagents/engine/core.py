@@ -22,6 +22,8 @@ from fvagents.policies.base import Proposals
 
 # A step of more events than this is rolled back on Ctrl-C. A shorter one is finished.
 _LONG_STEP = 2**23
+# About a day's worth.
+_MOST_EVENTS = 2e13
 _TREE_COLUMNS = (*recording.NODE_COLUMNS, *recording.MARK_COLUMNS)
 # A backup need not copy what is only appended to, never written, or of no use between steps.
 _SHARED_WITH_BACKUP = frozenset(
@@ -226,6 +228,7 @@ class Engine:
         if leaping:
             long = pieces > 1 or s.n > 2 * _LONG_STEP
         else:
+            self._check_time_resolves(end)
             long = self.expected_events(span) * (1 + s.n // 256 if s.look_down else 1) > _LONG_STEP
         acts = listener is not None and listener.acts
         if leaping:
@@ -248,6 +251,15 @@ class Engine:
             raise
         finally:
             self._backup = None
+
+    def _check_time_resolves(self, end: float) -> None:
+        """Waits that are not well above the rounding of t would make the clock run slow."""
+        s = self.s
+        if 20 * math.ulp(min(end, s.t + _MOST_EVENTS * s.mean_wait)) > s.mean_wait:
+            raise InputError(
+                f"events come every {s.mean_wait:.2g} units, which is too fine for a time of {end:g} to resolve; "
+                "start a new population with initial=population.types, or use the leap"
+            )
 
     def play_leap(self, end: float) -> None:
         s = self.s

@@ -38,7 +38,7 @@ FORMAT = 1
 
 _CONTENTS = "checkpoint.json"
 _FORCES = ("policy", "mutation", "selection", "recombination")
-_PROGRESS = ("_origin", "_steps_since_origin", "_engines_used", "stopped_by", "running")
+_PROGRESS = {"engines_used": "_engines_used", "stopped_by": "stopped_by", "running": "running"}
 
 Stored = dict[str, Any]
 
@@ -196,7 +196,9 @@ def _given_or_rebuilt(given: Any, stored: Stored) -> Any:
 
 def _pack_engine(population: Population, packer: Packer) -> Stored:
     stored = {"snapshot": packer.pack(snapshot.take(population._engine), "the population's types")}
-    stored["progress"] = packer.pack({name: getattr(population, name) for name in _PROGRESS}, "population.running")
+    progress = {key: getattr(population, name) for key, name in _PROGRESS.items()}
+    stored["progress"] = packer.pack(progress, "population.running")
+    stored["clock"] = population._clock.origin, population._clock.steps
     if population._genealogy is not None:
         stored["last_sample"] = population._genealogy._last_draw
     if (source := population._source) is not None and (start := source.log_start) is not None:
@@ -209,8 +211,9 @@ def _pack_engine(population: Population, packer: Packer) -> Stored:
 
 def _unpack_progress(population: Population, stored: Stored, unpacker: Unpacker) -> None:
     progress = unpacker.unpack(stored["progress"])
-    for name in _PROGRESS:
-        setattr(population, name, progress[name])
+    for key, name in _PROGRESS.items():
+        setattr(population, name, progress[key])
+    population._clock.origin, population._clock.steps = stored["clock"]
     if "last_sample" in stored:
         population.genealogy._last_draw = tuple(stored["last_sample"])
     if (source := population._source) is not None and "log_start" in stored:

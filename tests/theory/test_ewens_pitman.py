@@ -275,7 +275,7 @@ HALF = EwensPitman(0.5, 1)
         (lambda: EwensPitman(-1, 2).coverage(9, 2), "exactly 1"),
         (lambda: EwensPitman(-1, 5).blocks(9).importance_tail(4), "alpha of at least 0"),
         (lambda: EwensPitman(0, 1).diversity(), "needs alpha above 0"),
-        (lambda: HALF.logpmf([3, -1]), "whole numbers of at least 0; got -1"),
+        (lambda: HALF.logpmf([3, -1]), r"whole numbers from 0 .* counts\[1\] is -1"),
         (lambda: HALF.logpmf([0.5, 0.5]), "whole numbers"),
         (lambda: HALF.logpmf(Counter([1, 1, 7])), "label -> count or size -> number"),
         (lambda: HALF.blocks(5).cdf("3"), "x must be a number"),
