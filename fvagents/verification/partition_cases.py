@@ -122,7 +122,7 @@ def _types_of_size_given(j: int, size: int, rng: np.random.Generator) -> Finding
     finding = statistics.against_cdf(values, _tabulated(limit), f"M_{j} / m^α at m = {_HUGE:,}", _ALLOWANCE)
     for m in (10, 100):
         few = [draw(m) for _ in range(4 * size)]
-        z = (np.mean(few) - _PITMAN.expected_spectrum(m, j, _SAMPLE)) / stats.sem(few)
+        z = statistics.mean_residual(few, _PITMAN.expected_spectrum(m, j, _SAMPLE))
         finding.tests[f"exact mean at m = {m}"] = float(statistics.two_sided(z))
         finding.sample += len(few)
     gaps = [abs(_PITMAN.expected_spectrum(m, j, _SAMPLE) / m**_ALPHA / limit.mean() - 1) for m in (100, 10**4, _HUGE)]

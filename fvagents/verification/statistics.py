@@ -65,6 +65,12 @@ def residuals(counts: Any, trials: Any, chances: Any) -> np.ndarray:
     return (counts - trials * chances) / np.sqrt(trials * chances * (1 - chances) + 1e-12)
 
 
+def mean_residual(values: Any, mean: Any) -> Any:
+    """The t statistic of each column, made normal far into its tails by Hall's (1992) correction for skewness."""
+    t, skew = (np.mean(values, axis=0) - mean) / stats.sem(values), stats.skew(values) / len(values) ** 0.5
+    return t + skew * (t**2 / 3 + skew * t**3 / 27 + 1 / 6)
+
+
 def two_sided(z: Any) -> Any:
     return 2 * special.ndtr(-np.abs(z))
 
@@ -112,7 +118,7 @@ def against_cdf(values: Any, cdf: Callable[[np.ndarray], Any], x_label: str, all
 def against_means(values: Any, times: np.ndarray, mean: Callable[[np.ndarray], Any], y_label: str) -> Finding:
     """Independent paths of a bounded quantity, one a row, against its exact mean at each time."""
     values = np.asarray(values)
-    z = (values.mean(axis=0) - mean(times)) / stats.sem(values)
+    z = mean_residual(values, mean(times))
     tests = {f"mean at t = {t:g}": float(p) for t, p in zip(times, two_sided(z), strict=True)}
     curve = np.linspace(0, times[-1], 60)
     series = [Series("exact", curve, mean(curve), "line"), Series("simulated", times, values.mean(axis=0), "dots")]
