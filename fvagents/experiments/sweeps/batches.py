@@ -70,7 +70,7 @@ def run_task(model: Model, task: Task) -> Batch:
                 outcomes[AGENTS].append(_Outcome(runs, replicate, {"seed": seed}, agents))
             if model.factory is None:
                 # A model is a reference cycle. Breaking it frees the arrays now, and spares the garbage collector.
-                vars(population).clear()
+                population.__dict__.clear()
         count += 1
         if time.perf_counter() - start > task.seconds:
             break

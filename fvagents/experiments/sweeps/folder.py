@@ -67,7 +67,7 @@ def _opened(part: Path) -> Iterator[Any]:
 
 
 def _parts(folder: Path, name: str) -> list[Path]:
-    return sorted((folder / name).glob("part-*.parquet"))
+    return sorted((folder / name).glob(f"part-{'[0-9]' * 6}.parquet"))
 
 
 class Table:

@@ -5,19 +5,23 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import numpy as np
+import pandas as pd
 
 from fvagents.experiments.stored_rules import name_of
 from fvagents.forces.selection import Selection
 
 Label = bool | int | float | str
 
-_LONGEST, _DEEPEST = 200, 12
+_LONGEST = 200
 
 
 def label_of(value: Any) -> Label:
@@ -34,7 +38,7 @@ def digest(text: str) -> str:
     return hashlib.shake_128(text.encode(errors="backslashreplace")).hexdigest(8)
 
 
-def text_of(value: Any, depth: int = 0) -> str:
+def text_of(value: Any, within: tuple[int, ...] = ()) -> str:
     """The value as one would write it, with 1.0 as 1, an array as a list, and defaults left out."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
@@ -44,9 +48,13 @@ def text_of(value: Any, depth: int = 0) -> str:
         value = int(value)
     if isinstance(value, bool | int | float | str):
         return json.dumps(value, ensure_ascii=False)
-    if depth > _DEEPEST:
+    if id(value) in within:
         return "..."
-    inner = partial(text_of, depth=depth + 1)
+    inner = partial(text_of, within=(*within, id(value)))
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return f"<table #{digest(value.to_csv())}>"
+    if isinstance(value, nx.Graph):
+        return f"<{value} #{digest(inner([dict(value.nodes(data=True)), nx.to_dict_of_dicts(value)]))}>"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{inner(key)}: {inner(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple | range):
@@ -62,13 +70,24 @@ def text_of(value: Any, depth: int = 0) -> str:
     elif is_frozen_law(value):
         name, settings = value.dist.name, dict(sorted(law_parameters(value).items()))
     elif dataclasses.is_dataclass(value):
-        name, settings = name_of(value), _chosen_fields(value, depth)
-    elif hasattr(value, "__dict__"):
+        name, settings = name_of(value), _chosen_fields(value, inner)
+    elif hasattr(value, "__dict__") and is_users(type(value).__module__):
         name, settings = name_of(value), _public_attributes(value)
     else:
         return re.sub(r" at 0x\w+", "", repr(value))
     words = (f"{key}={inner(item)}" if isinstance(key, str) else inner(item) for key, item in settings.items())
     return f"{name}({', '.join(words)})"
+
+
+@cache
+def is_users(module: str | None) -> bool:
+    """Whether a module is the user's own, and not an installed library."""
+    if module is None or module == "__main__" or module not in sys.modules:
+        return True
+    if module.partition(".")[0] in ("fvagents", *sys.stdlib_module_names):
+        return False
+    file = getattr(sys.modules[module], "__file__", None)
+    return file is not None and not {"site-packages", "dist-packages"} & set(Path(file).parts)
 
 
 def is_frozen_law(value: Any) -> bool:
@@ -106,12 +125,12 @@ def _captured(function: Any) -> dict[Any, Any]:
     return {name: values[name] for name in sorted(values) if isinstance(values[name], int | float | str | np.number)}
 
 
-def _chosen_fields(value: Any, depth: int) -> dict[Any, Any]:
+def _chosen_fields(value: Any, inner: Callable[[Any], str]) -> dict[Any, Any]:
     chosen = {}
     for field in dataclasses.fields(value):
         if field.init and not (field.name == "bounds" and has_derived_bounds(value)):
             setting = getattr(value, field.name)
-            if field.default is dataclasses.MISSING or text_of(setting, depth + 1) != text_of(field.default):
+            if field.default is dataclasses.MISSING or inner(setting) != inner(field.default):
                 chosen[field.name] = setting
     return chosen
 

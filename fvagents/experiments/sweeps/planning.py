@@ -76,7 +76,7 @@ def make_plan(
 
 def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads a dotted key without quotes as a table within a table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= (
             {f"{key}.{inner}": x for inner, x in _dotted(value).items()} if isinstance(value, dict) else {key: value}

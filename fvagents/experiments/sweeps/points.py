@@ -64,7 +64,8 @@ def make_points(model: Model, grid: Any, listed: Any) -> list[Point]:
     if (count := len(rows) * math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise InputError(f"a sweep may have {MOST_POINTS:,} points, and this one has {count:,}; use a coarser grid")
     choices = [_choices(model, key, axis) for key, axis in axes.items()]
-    keys, points = [*rows[0], *grid], {}
+    keys = [*rows[0], *grid]
+    points: dict[str, Point] = {}
     for row in rows:
         fixed = [_choice(model, key, row[key]) for key in rows[0]]
         for combination in product(*choices):
@@ -93,7 +94,7 @@ def _rows(listed: Any) -> list[Mapping[str, Any]]:
 
 
 def _axis(key: str, values: Any) -> Any:
-    is_list = isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "ndim", 1)
+    is_list = isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "ndim", 1) > 0
     axis = values if not is_list or hasattr(values, "__len__") else list(values)
     if not is_list or not len(axis):
         raise InputError(f"the swept setting {key} needs a list of one value or more; got {values!r:.200}")

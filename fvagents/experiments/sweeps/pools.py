@@ -23,6 +23,7 @@ _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
     "from fvagents.experiments.sweeps.worker import serve; serve(sys.argv[1])"
 )
+_LARGE_MODEL = 2**20
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -59,8 +60,7 @@ def local_workers(model: bytes, modules: set[str], count: int, scratch: Path) ->
     own, processes, closing, closed = threading.local(), set(), threading.Lock(), threading.Event()
 
     def exchange(task: bytes) -> Any:
-        messages = [task]
-        if getattr(own, "process", None) is None:
+        if starting := getattr(own, "process", None) is None:
             with closing:
                 if closed.is_set():
                     raise WorkerLost
@@ -68,14 +68,18 @@ def local_workers(model: bytes, modules: set[str], count: int, scratch: Path) ->
                 pipe = subprocess.PIPE
                 own.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=_ONE_THREAD | os.environ)
                 processes.add(own.process)
-            messages = [model, task]
         try:
-            for message in messages:
-                worker.send(own.process.stdin, message)
+            if starting:
+                pickle.load(own.process.stdout)
+                worker.send(own.process.stdin, model)
+                starting = False
+            worker.send(own.process.stdin, task)
             return pickle.loads(pickle.load(own.process.stdout))
         except (EOFError, OSError, pickle.UnpicklingError):
-            _end(own.process)
-            own.process = None
+            process, own.process = own.process, None
+            if starting and process.wait() > 0:
+                raise ChildProcessError("a worker could not start; see its error above, or use one worker") from None
+            _end(process)
             raise WorkerLost from None
 
     threads = ThreadPoolExecutor(count)
@@ -125,10 +129,13 @@ def dask_workers(model: bytes, modules: set[str], client: Any) -> Iterator[Pool]
     """The cluster's workers, however many there are at each moment. Batches come back over the network."""
     from distributed import KilledWorker
 
-    # A task, unlike scattered data, is made again if its worker dies.
-    shared = client.submit(bytes, model, pure=False)
+    # Dask piles tasks on the worker that has their input, so only a large model is shared. It is shared as a task
+    # because that, unlike scattered data, is made again if its worker dies.
+    shared = client.submit(bytes, model, pure=False) if len(model) > _LARGE_MODEL else model
     executor = client.get_executor(pure=False)
     counted, threads = 0.0, 0
+    if not client.nthreads():
+        print("Waiting for the scheduler to get workers.", file=sys.stderr)
 
     def room() -> int:
         nonlocal counted, threads
@@ -147,4 +154,3 @@ def dask_workers(model: bytes, modules: set[str], client: Any) -> Iterator[Pool]
     finally:
         with suppress(Exception):
             executor.shutdown(wait=False)
-        shared.release()

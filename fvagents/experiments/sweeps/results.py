@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -117,13 +117,13 @@ class Sweep:
         where = key_of(self.record["points"][places[0]]["values"] | {"replicate": chunk["replicate"][0].as_py()})
         return f"{self.failed:,} of {self.failed + self.runs:,} runs failed, first at {where}: {chunk['error'][0]}"
 
-    def summary(self, quantiles: Iterable[float] = (0.05, 0.5, 0.95), *, over_time: bool = False) -> pd.DataFrame:
+    def summary(self, quantiles: Sequence[float] = (0.05, 0.5, 0.95), *, over_time: bool = False) -> pd.DataFrame:
         """One row for each point, from the last row of each run; or, with `over_time`, for each point and time.
 
         Each numeric column x gives `x_mean`, its standard error `x_se`, quantiles such as `x_q5`, and `x_count`,
         the number of runs in which x is not missing.
         """
-        levels = [checks.number("each quantile", level, least=0, most=1) for level in np.ravel(quantiles).tolist()]  # type: ignore[arg-type]
+        levels = [checks.number("each quantile", level, least=0, most=1) for level in np.ravel(quantiles).tolist()]
         table, failed = self._tables[RESULTS], Counter[int]()
         for span in self._tables[ERRORS].spans:
             failed[span.place] += span.stop - span.first
@@ -131,7 +131,7 @@ class Sweep:
         keys = [places, self._numbers("t", last)] if over_time else [places]
         grouped = pd.Series(places).groupby(keys)
         runs, groups = grouped.size(), grouped.ngroup().to_numpy()
-        found = {}
+        found: dict[str, Any] = {}
         for name, kind in table.kinds.items():
             if kind in ("bool", "int", "float") and name not in (*self.swept, *RUN_COLUMNS, *["t"] * over_time):
                 values = pd.Series(self._numbers(name, last), copy=False).groupby(groups)

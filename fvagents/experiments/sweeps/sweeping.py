@@ -100,8 +100,8 @@ def carry_out(
         places = {key_of(point["values"]): place for place, point in enumerate(record["points"])}
         missing = missing_runs({places[point.key]: point for point in plan.points}, plan.replicates, done.spans)
         client = stack.enter_context(pools.dask_client(scheduler)) if scheduler is not None and missing else None
-        write_record(folder, record)
         forget_unfinished_runs(folder)
+        write_record(folder, record)
         labels = {name: [point["values"][key] for point in record["points"]] for key, name in record["swept"].items()}
         writer = Writer(folder, {name: columns.kind_of(values) for name, values in labels.items()})
 

@@ -7,17 +7,15 @@ import inspect
 import pickle
 import sys
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property, partial
-from pathlib import Path
+from functools import cached_property, partial
 from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
-import pandas as pd
 
 from fvagents.errors import InputError
-from fvagents.experiments.sweeps.labels import closure_of, text_of
+from fvagents.experiments.sweeps.labels import closure_of, is_users, text_of
 
 _SCALARS = frozenset([type(None), bool, int, float, str])
 
@@ -62,8 +60,6 @@ class Fingerprint:
     def _parts(self, value: Any) -> Any:
         if isinstance(value, Mapping):
             return tuple(value.items())
-        if isinstance(value, pd.DataFrame | pd.Series):
-            return value.to_csv()
         if isinstance(value, np.ndarray):
             return value.tolist() if value.dtype.hasobject else (value.shape, hashlib.sha256(value.tobytes()).digest())
         if isinstance(value, ModuleType):
@@ -88,13 +84,12 @@ class Fingerprint:
             return type(value), [getattr(value, field.name, None) for field in dataclasses.fields(value)]
         if self._claim(type(value).__module__):
             return type(value), getattr(value, "__dict__", None)
-        # The state of a library's object, such as a logger or an open file, may differ in every process.
-        return type(value).__name__ if hasattr(value, "write") or hasattr(value, "handlers") else text_of(value)
+        return text_of(value)
 
     def _claim(self, module: str | None) -> bool:
-        if is_users := _is_users(module):
+        if mine := is_users(module):
             self.modules.add(module or "__main__")
-        return is_users
+        return mine
 
 
 def _counts(name: str, attribute: Any) -> bool:
@@ -107,7 +102,7 @@ def _function_parts(function: Any) -> tuple[Any, ...]:
     read = [name for operation, name in instructions if operation == "LOAD_GLOBAL" and not name.startswith("__")]
     used = {name: function.__globals__[name] for name in read if name in function.__globals__} | closure_of(function)
     attributes = [name for operation, name in instructions if operation in ("LOAD_ATTR", "LOAD_METHOD")]
-    for module in [item for item in used.values() if isinstance(item, ModuleType) and _is_users(item.__name__)]:
+    for module in [item for item in used.values() if isinstance(item, ModuleType) and is_users(item.__name__)]:
         used |= {f"{module.__name__}.{name}": vars(module)[name] for name in attributes if name in vars(module)}
     return instructions, used, function.__defaults__, function.__kwdefaults__
 
@@ -120,16 +115,6 @@ def _instructions(code: CodeType) -> list[tuple[str, Any]]:
         argument = instruction.argval
         found += _instructions(argument) if isinstance(argument, CodeType) else [(instruction.opname, argument)]
     return found
-
-
-@cache
-def _is_users(module: str | None) -> bool:
-    if module is None or module == "__main__" or module not in sys.modules:
-        return True
-    if module.partition(".")[0] in ("fvagents", *sys.stdlib_module_names):
-        return False
-    file = getattr(sys.modules[module], "__file__", None)
-    return file is not None and not {"site-packages", "dist-packages"} & set(Path(file).parts)
 
 
 def pickled(value: Any, modules: Iterable[str]) -> bytes:

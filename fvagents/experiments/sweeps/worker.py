@@ -40,6 +40,7 @@ def serve(scratch: str) -> None:
 
     gc.freeze()
     gc.enable()
+    send(answers, b"ready")
     model = messages.get()
     while True:
         answer = pickle.dumps(work(model, messages.get(), Path(scratch)))
