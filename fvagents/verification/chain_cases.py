@@ -218,7 +218,9 @@ def _starts() -> Iterator[Case]:
 
 def _precise() -> Iterator[Case]:
     """Settings that bring out one rate each, with larger samples."""
-    yield from _with_each_engine("precise/moran", Model(6, 4.0, _THREE, dt=0.12), size=70_000)
+    neutral = Model(6, 4.0, _THREE, dt=0.12)
+    yield transitions("precise/events/moran", neutral, size=240_000)
+    yield transitions("precise/leap/moran", replace(neutral, engine="leap"), size=70_000)
     yield transitions("precise/events/pitman", Model(8, 4.0, UNIFORM, Urn(0.3), dt=0.08), size=100_000)
     for name, model, size in (
         ("selection", Model(3, 1.0, _THREE, force=Force("fertility", [-1.5, 6, 2]), dt=0.2), 16_000),

@@ -30,7 +30,7 @@ def cases() -> Iterator[Case]:
     for name, policy, engine in RUNNERS:
         model = Model(10, 1.0, UNIFORM, policy, engine=engine, dt=12)
         yield Case(f"genealogy/{name}/kingman", _KINGMAN, str(model), 1000, partial(_kingman, model, spaced))
-        yield _death_process(f"genealogy/{name}/death-process", replace(model, n=500, theta=200.0, dt=0.004), 400)
+        yield _death_process(f"genealogy/{name}/death-process", replace(model, n=500, theta=200.0, dt=0.004), 800)
     model = Model(10, 1.0, UNIFORM)
     fresh = partial(_kingman, model, lambda model, *rest, **options: replicates(model, None, 0, *rest, **options))
     yield Case("genealogy/default-start/kingman", _KINGMAN, f"{model}; at t = 0", 1000, fresh)

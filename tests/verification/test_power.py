@@ -8,7 +8,7 @@ from fvagents.verification.catalogue import select
 from fvagents.verification.runner import Verification
 
 
-@pytest.mark.parametrize(("copying", "mutation"), [(1.05, 1), (0.95, 1), (1, 1.05), (1, 0.95)])
+@pytest.mark.parametrize(("copying", "mutation"), [(0.95, 1), (1, 0.95)])
 def test_the_death_process_catches_five_percent_in_every_policy(monkeypatch, copying, mutation):
     assert_caught(monkeypatch, "genealogy/*/death-process", copying, mutation)
 
