@@ -7,6 +7,7 @@ import typer
 from fvagents.cli.explore import explore
 from fvagents.cli.fit import fit
 from fvagents.cli.models import models
+from fvagents.cli.plot import plot
 from fvagents.cli.run import run
 from fvagents.cli.sweep import sweep
 from fvagents.cli.verify import verify
@@ -30,6 +31,7 @@ app.command()(run)
 app.command()(sweep)
 app.command()(models)
 app.command()(fit)
+app.command()(plot)
 app.command()(explore)
 app.command()(verify)
 

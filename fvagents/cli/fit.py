@@ -53,6 +53,12 @@ def fit(
     ] = None,
     header: Annotated[int | None, Option(metavar="ROW", help="The header's row, or 0 if there is none.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    plot: Annotated[
+        bool, Option("--plot", help="Draw the frequency counts and the discovery curve, in NAME-fit.png.")
+    ] = False,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Another .png, .pdf or .svg file for that picture.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of the report.")] = False,
 ) -> None:
     """Fit the Ewens-Pitman model to counts of alleles, species or words, and predict new types."""
@@ -61,6 +67,11 @@ def fit(
 
     if draws is not None and not neutrality:
         raise InputError("--draws applies to the neutrality tests; add --neutrality")
+    picture = out or (Path(f"{file.resolve().name.partition('.')[0]}-fit.png") if plot else None)
+    if picture is not None:
+        from fvagents.viz import figures
+
+        figures.checked_format(picture)
     counts = inference.read_counts(
         _example_or(file), shape=shape, column=column, types=types, header=header, sheet=sheet
     )
@@ -70,6 +81,9 @@ def fit(
         raise InputError(f"{error}. {file} was read as {counts.source}") from None
     predictions = _predict(fitted, predict, target_types, target_coverage)
     tests = inference.neutrality_tests(counts, draws=draws, rng=seed) if neutrality else None
+    if picture is not None:
+        figures.save(figures.of_fit(fitted, int(predict) if predict else None), picture)
+        print(f"The picture is in {picture}.", file=sys.stderr)
     if as_json:
         summary = _summary(fitted, predictions) | ({"predict": int(predict)} if predict is not None else {})
         print(json.dumps(summary | ({"neutrality": asdict(tests)} if tests else {}), indent=2, allow_nan=False))

@@ -31,6 +31,7 @@ def run(
         float | None,
         Option(metavar="SECONDS", help="The time between checkpoints.  [default: 60, or more if they are slow]"),
     ] = None,
+    plot: Annotated[bool, Option(help="Leave a picture of the run, overview.png, in its folder.")] = True,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Run a scenario, and write its results to a folder."""
@@ -51,12 +52,20 @@ def run(
         from fvagents.experiments.runs import writing_run
         from fvagents.experiments.scenario import Scenario
 
+        if plot:
+            from fvagents.viz.run_pictures import pictures_of
+
     if checkpoint_every is not None:
         checks.number("--checkpoint-every", checkpoint_every, least=0)
     if entries.pop("sweep", None):
         print("note: this is one run, without the [sweep] table; `fvagents sweep` runs that", file=sys.stderr)
     folder = out or _default_folder(path, resume)
-    with compiling_noted(), writing_run(folder, Scenario.of(entries), overwrite=overwrite, resume=resume) as writer:
+    chosen = Scenario.of(entries)
+    pictures = pictures_of(chosen) if plot else {}
+    with (
+        compiling_noted(),
+        writing_run(folder, chosen, overwrite=overwrite, resume=resume, pictures=pictures) as writer,
+    ):
         if path is not None and path.name == RUN_RECORD:
             _note_other_versions(path)
         finished = carry_out(writer, checkpoint_every)

@@ -23,10 +23,12 @@ from fvagents.measure import Measure
 from fvagents.population import Population
 
 HISTORY, AGENT_HISTORY, MEASURE = "history.parquet", "agent_history.parquet", "measure.parquet"
-CHECKPOINT = "checkpoint.npz"
+CHECKPOINT, OVERVIEW, TREE_SAMPLE = "checkpoint.npz", "overview.png", "tree_sample.parquet"
+
+Write = Callable[[Population, Path], object]
 
 # By the name in a scenario's `export`: the file, and what writes it.
-_EXPORTS: dict[str, tuple[str, Callable[[Population, Path], object]]] = {
+_EXPORTS: dict[str, tuple[str, Write]] = {
     "newick": ("tree.nwk", lambda population, path: population.genealogy.to_newick(path)),
     "graphml": ("tree.graphml", lambda population, path: population.genealogy.to_graphml(path)),
     "tskit": ("tree.trees", lambda population, path: population.genealogy.to_tskit(path)),
@@ -73,6 +75,11 @@ class Run:
         return self._table(_EXPORTS["events"][0])
 
     @cached_property
+    def tree_sample(self) -> pd.DataFrame:
+        """The sample's tree that the overview shows; see `fvagents.viz.trees.tree_sample`."""
+        return self._table(TREE_SAMPLE)
+
+    @cached_property
     def measure(self) -> Measure:
         """The final empirical measure."""
         table = self._table(MEASURE)
@@ -112,7 +119,9 @@ class RunWriter:
     even take a step leaves the folder as it was.
     """
 
-    def __init__(self, folder: Path, scenario: Scenario, overwrite: bool, resume: bool) -> None:
+    def __init__(
+        self, folder: Path, scenario: Scenario, overwrite: bool, resume: bool, pictures: dict[str, Write]
+    ) -> None:
         self.folder, self.scenario = folder, scenario
         self.earlier = read_run(folder) if (folder / RUN_RECORD).exists() else None
         self.resuming = self.begun = resume and self.earlier is not None
@@ -128,7 +137,8 @@ class RunWriter:
         if "tskit" in self.scenario.export and find_spec("tskit") is None:
             raise InputError('export = ["tskit"] needs tskit; install fvagents[trees]')
         self.files = [HISTORY, *[AGENT_HISTORY] * bool(self.scenario.collect_agents), MEASURE]
-        self.files += [_EXPORTS[name][0] for name in self.scenario.export]
+        self._extras = dict(map(_EXPORTS.__getitem__, self.scenario.export)) | pictures
+        self.files += self._extras
         for name in sorted({*self.files, CHECKPOINT} - self._earlier_files()):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is in the way, and no run wrote it; move it, or use another --out")
@@ -137,8 +147,9 @@ class RunWriter:
         if self.earlier is None:
             return set()
         # The record is not trusted to name any file but those that a run can write.
-        ours = (HISTORY, AGENT_HISTORY, MEASURE, *(name for name, _ in _EXPORTS.values()))
-        listed = [*self.earlier.record["files"], *([] if self.earlier.finished else [CHECKPOINT])]
+        ours = (HISTORY, AGENT_HISTORY, MEASURE, OVERVIEW, TREE_SAMPLE, *(name for name, _ in _EXPORTS.values()))
+        # `fvagents plot` may have added the overview.
+        listed = [OVERVIEW, *self.earlier.record["files"], *([] if self.earlier.finished else [CHECKPOINT])]
         return {name for name in ours if name in listed}
 
     def population(self) -> Population:
@@ -184,7 +195,7 @@ class RunWriter:
         self.write_history(population)
         measure, skipped = population.measure, {}
         write_table({"type": measure.types, "count": measure.counts}, self.folder / MEASURE)
-        for name, write in map(_EXPORTS.__getitem__, self.scenario.export):
+        for name, write in self._extras.items():
             try:
                 write(population, self.folder / name)
             except InputError as error:
@@ -221,14 +232,19 @@ class RunWriter:
 
 @contextmanager
 def writing_run(
-    folder: Path, scenario: Scenario, *, overwrite: bool = False, resume: bool = False
+    folder: Path,
+    scenario: Scenario,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    pictures: dict[str, Write] | None = None,
 ) -> Iterator[RunWriter]:
-    """Hold a folder for one run, against any other that would write there."""
+    """Hold a folder for one run, against any other that would write there. `pictures` are written last."""
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with locked(folder / ".run.lock", f"another run is writing to {folder}; wait for it, or use another --out"):
-            writer = RunWriter(folder, scenario, overwrite, resume)
+            writer = RunWriter(folder, scenario, overwrite, resume, pictures or {})
             for name in (RUN_RECORD, CHECKPOINT, *writer.files):
                 for leftover in folder.glob(f".*{name}.*{UNFINISHED}"):
                     leftover.unlink()

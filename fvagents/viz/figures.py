@@ -1,13 +1,16 @@
-"""Several plots in one figure, and writing it to a file. Nothing here loads pyplot or a layout engine."""
+"""Several plots in one figure, and writing it to a file. Nothing here loads pyplot."""
 
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
+from io import BytesIO
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fvagents.errors import InputError
 from fvagents.files import write_whole
@@ -22,7 +25,7 @@ Panel = Callable[..., object]
 
 _MOST_PANELS = 6
 # In inches: a panel with its margins, and those margins.
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 5.6, 3.75, 0.85, 0.2, 0.62, 0.68
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 5.6, 3.75, 0.85, 0.25, 0.62, 0.68
 
 
 class _Sheet(Figure):
@@ -34,13 +37,31 @@ class _Sheet(Figure):
 
 def overview(source: Any) -> Figure:
     """A figure of the plots that suit a population, a run, a fit, a sweep, or the folder of a run or a sweep."""
-    kind = type(source).__module__
-    if kind == "fvagents.inference.fitting":
+    source = read_folder(Path(source)) if isinstance(source, str | PathLike) else source
+    # Asking by name spares a run the imports of fits and sweeps, and a fit those of Mesa.
+    if type(source).__name__ == "Fit":
         return of_fit(source)
+    if type(source).__name__ == "Sweep":
+        from fvagents.viz.sweeps import panels_of
+
+        return sheet(panels_of(source)[:_MOST_PANELS], fitted=True)
     from fvagents.viz.subject import Subject
 
     subject = Subject.of(source)
     return sheet(_panels(subject), describe(subject))
+
+
+def read_folder(folder: Path) -> Any:
+    """The run or the sweep that a folder holds."""
+    from fvagents.experiments.runs import read_run
+    from fvagents.experiments.scenario_files import RUN_RECORD
+    from fvagents.experiments.sweeps.record import SWEEP_RECORD
+    from fvagents.experiments.sweeps.results import read_sweep
+
+    for record, read in ((RUN_RECORD, read_run), (SWEEP_RECORD, read_sweep)):
+        if (folder / record).is_file() or folder.name == record:
+            return read(folder)
+    raise InputError(f"{folder} is not the folder of a run or a sweep: it has no {RUN_RECORD} or {SWEEP_RECORD}")
 
 
 def of_fit(fit: Any, m: int | None = None) -> Figure:
@@ -51,20 +72,22 @@ def of_fit(fit: Any, m: int | None = None) -> Figure:
     return sheet([partial(fit_counts, fit), partial(discovery, fit, m)])
 
 
-def sheet(panels: Sequence[Panel], heading: str = "", height: float = _HEIGHT) -> Figure:
-    """The panels in rows of two."""
-    columns = min(len(panels), 2)
-    lines = textwrap.wrap(heading, 62 * columns)
-    size = _WIDTH * columns, height * -(-len(panels) // 2) + 0.2 * len(lines) + 0.12 * bool(lines)
-    figure = _Sheet(size, dpi=100, facecolor="white", layout="none")
+def sheet(panels: Sequence[Panel], heading: str = "", fitted: bool = False) -> Figure:
+    """The panels in rows of two. The margins are fixed, unless `fitted` asks for the slow layout that measures text."""
+    columns, rows = min(len(panels), 2), -(-len(panels) // 2)
+    lines = textwrap.wrap(heading, 56 * columns)
+    width, height = _WIDTH * columns, _HEIGHT * rows + 0.2 * len(lines) + 0.12 * bool(lines)
+    layout: Any = ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.12) if fitted else "none"
+    figure = _Sheet((width, height), dpi=100, facecolor="white", layout=layout)
     FigureCanvasAgg(figure)
     if lines:
-        figure.text(_LEFT / size[0], 1 - 0.12 / size[1], "\n".join(lines), size=11, va="top", **style.PLAIN)
+        figure.text(_LEFT / width, 1 - 0.12 / height, "\n".join(lines), size=11, va="top", **style.PLAIN)
+    margins = {"left": _LEFT / width, "right": 1 - _RIGHT / width, "bottom": _BOTTOM / height}
+    margins["top"] = (_HEIGHT * rows - _TOP) / height
+    gaps = {"wspace": 1 / (_WIDTH / (_LEFT + _RIGHT) - 1), "hspace": 1 / (_HEIGHT / (_TOP + _BOTTOM) - 1)}
+    grid = figure.add_gridspec(rows, columns, **({} if fitted else margins | gaps))
     for place, panel in enumerate(panels):
-        row, column = divmod(place, 2)
-        left, bottom = column * _WIDTH + _LEFT, ((len(panels) - 1) // 2 - row) * height + _BOTTOM
-        width, tall = _WIDTH - _LEFT - _RIGHT, height - _TOP - _BOTTOM
-        panel(ax=figure.add_axes((left / size[0], bottom / size[1], width / size[0], tall / size[1])))
+        panel(ax=figure.add_subplot(grid[place]))
     return figure
 
 
@@ -88,8 +111,6 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def as_png(figure: Figure) -> bytes:
-    from io import BytesIO
-
     file = BytesIO()
     FigureCanvasAgg(figure).print_png(file, pil_kwargs={"compress_level": 3})
     return file.getvalue()
@@ -118,7 +139,7 @@ def _panels(subject: "Subject") -> list[Panel]:
     if subject.has_tree_to_draw:
         panels.append(partial(trees.tree, subject))
     panels.append(partial(curves.statistic, subject, "heterozygosity"))
-    has_many_types = (subject.mutation.type_count or subject.n) > 9 or subject.mutation.type_count is None
+    has_many_types = subject.mutation.type_count not in range(len(style.COLOURS) + 1)
     if has_many_types:
         panels.append(partial(spectra.spectrum, subject))
     own = [name for name in curves.numeric_columns(subject) if name not in ("k", "heterozygosity", "mean_fitness")]

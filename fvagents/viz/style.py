@@ -35,9 +35,14 @@ def prepared(ax: Axes | None) -> Axes:
     return ax
 
 
+def points(ax: Axes) -> tuple[float, float]:
+    """The width and height of the axes, in the unit of font sizes."""
+    return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
+
+
 def labelled(ax: Axes, title: str, x: str, y: str, notes: Iterable[str] = ()) -> Axes:
     """Name the plot and its axes. The notes, which say what was pooled or left out, go under the title."""
-    width = ax.bbox.width * 72 / ax.figure.dpi
+    width, _ = points(ax)
     lines = textwrap.wrap(" ".join(notes), max(int(width / (0.53 * _NOTE_POINTS)), 20))
     if lines:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
@@ -52,7 +57,7 @@ def labelled(ax: Axes, title: str, x: str, y: str, notes: Iterable[str] = ()) ->
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "", **options: Any) -> None:
     """A legend of artists and their names."""
-    options = {"fontsize": _NOTE_POINTS, "framealpha": 0.85, "edgecolor": "none", "title_fontsize": 9} | options
+    options = {"fontsize": _NOTE_POINTS, "framealpha": 0.85, "edgecolor": "none", "title_fontsize": 9, **options}
     # The names are set afterwards, because matplotlib hides one that starts with an underscore.
     box = ax.legend([artist for artist, _ in entries], ["-"] * len(entries), title=title, **options)
     box.get_title().set(**PLAIN)
@@ -62,7 +67,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "", **opti
 
 def key_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
     """A legend in a strip of its own, for a plot that fills its axes."""
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    width, height = points(ax)
     widest = _NOTE_POINTS * (3 + 0.62 * max(len(name) for _, name in entries))
     columns = int(min(max(width // widest, 1), len(entries)))
     share = min((1.5 * _NOTE_POINTS * -(-len(entries) // columns) + 6) / height, 0.5)
@@ -70,7 +75,7 @@ def key_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high * (1 + 1e-9)])
     ax.spines["left"].set_bounds(low, high)
     ax.set_ylim(low, low + (high - low) / (1 - share))
-    spacing = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1.3, "borderaxespad": 0}
+    spacing: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1.3, "borderaxespad": 0}
     legend(ax, entries, loc="upper left", ncols=columns, frameon=False, **spacing)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fvagents import collectors
 from fvagents.errors import InputError
-from fvagents.experiments.runs import CHECKPOINT, Run, read_run
+from fvagents.experiments.runs import CHECKPOINT, TREE_SAMPLE, Run, read_run
 from fvagents.forces.mutation import Stepwise
 from fvagents.measure import Measure
 from fvagents.policies.urn import Urn
@@ -18,7 +18,6 @@ from fvagents.viz import style
 from fvagents.viz.palette import MOST_TYPES, Paths, add_colours
 
 MOST_TIMES = 1000
-TREE_SAMPLE = "tree_sample.parquet"
 
 
 class Subject:

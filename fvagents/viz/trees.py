@@ -9,12 +9,12 @@ from matplotlib.lines import Line2D
 
 from fvagents import checks
 from fvagents.errors import InputError
-from fvagents.experiments.runs import Run
+from fvagents.experiments.runs import TREE_SAMPLE, Run
 from fvagents.genealogy.queries import Genealogy
 from fvagents.genealogy.tree import KIND_NAMES, Tree
 from fvagents.population import Population
 from fvagents.viz import style
-from fvagents.viz.subject import TREE_SAMPLE, Subject
+from fvagents.viz.subject import Subject
 
 LEAVES, MOST_LEAVES, _MOST_MARKS = 80, 10**5, 1000
 MARKERS = {"mutation": "o", "recombination": "D", "intervention": "s"}
@@ -96,7 +96,7 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int) -> Ax
     colours = subject.colours()
     shades = np.array([colours.get(x, style.POOLED_LINE) for x in types])[type_number]
     is_living, is_change, tips = kind == "living", np.isin(kind, [*MARKERS]), place.max() + 1
-    room = ax.bbox.height * 72 / ax.figure.dpi / tips
+    room = style.points(ax)[1] / tips
     width, marked = float(np.clip(0.55 * room, 0.6, 2)), is_change.sum() <= _MOST_MARKS
     for shade in dict.fromkeys([style.POOLED_LINE, *shades.tolist()]):
         # One broken line a colour is far quicker than a line a branch.
@@ -127,7 +127,7 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int) -> Ax
     ax.spines["left"].set_visible(False)
     living, roots, notes = int(is_living.sum()), int((parent < 0).sum()), []
     if living < everyone:
-        notes.append(f"A random {living:,} of {everyone:,}.")
+        notes.append(f"A random {living:,} of {everyone:,} individuals.")
     if roots > 1:
         notes.append(f"{roots:,} founders.")
     if (shades == style.POOLED_LINE).any():

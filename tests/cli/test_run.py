@@ -136,7 +136,7 @@ def test_nothing_is_overwritten_unasked_and_then_only_what_a_run_wrote():
         assert contents("runs/run") == before
     assert "finished already" in run("runs/run", "--resume").stderr and contents("runs/run") == before
     run(*SMALL, "--overwrite")
-    assert {*contents("runs/run")} == {*before} - {"tree.nwk"}
+    assert {*contents("runs/run")} == {*before} - {"tree.nwk", "tree_sample.parquet"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,59 @@
+"""`fvagents plot`: a picture of a run or a sweep."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from fvagents.errors import InputError
+
+_RUN_PLOTS = ("frequencies", "muller", "tree", "spectrum", "look-down")
+
+
+def plot(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+    show: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help=f"Draw a numeric column, or a run's {', '.join(_RUN_PLOTS)}, alone. May be repeated.",
+        ),
+    ] = None,
+    x: Annotated[str | None, Option(metavar="SETTING", help="A sweep's setting for the x axis, or t.")] = None,
+    y: Annotated[str | None, Option(metavar="SETTING", help="A second setting, which makes a heat map.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .png, .pdf or .svg file.  [default: DIR/overview.png; with --show, plot.png]"),
+    ] = None,
+) -> None:
+    """Draw a run or a sweep."""
+    from fvagents.cli.startup import compiling_noted, quick_imports
+
+    with quick_imports():
+        from fvagents import checks, viz
+        from fvagents.experiments.runs import OVERVIEW, Run
+        from fvagents.viz import curves, figures
+        from fvagents.viz.subject import Subject
+
+    source = figures.read_folder(folder)
+    out = out or source.folder / ("plot.png" if show else OVERVIEW)
+    figures.checked_format(out)
+    if (x or y) and (isinstance(source, Run) or not show):
+        raise InputError("--x and --y apply to a sweep's column; give both, as in --show k --x theta")
+    with compiling_noted():
+        if not show:
+            figure = figures.overview(source)
+        elif isinstance(source, Run):
+            subject = Subject.of(source)
+            for name in show:
+                checks.choice("--show", name, [*_RUN_PLOTS, *curves.numeric_columns(subject)])
+            plots = {name: getattr(viz, name.replace("-", "_")) for name in _RUN_PLOTS}
+            panels = [partial(plots.get(name, partial(viz.statistic, column=name)), subject) for name in show]
+            figure = figures.sheet(panels, figures.describe(subject))
+        else:
+            draw = partial(viz.sweep_heat_map, y=y) if y else viz.sweep_lines
+            figure = figures.sheet([partial(draw, source, name, x=x) for name in show], fitted=True)
+    figures.save(figure, out)
+    print(f"The picture is in {out}.")

@@ -1,0 +1,250 @@
+"""A sweep's means against its settings. Points are never averaged with one another."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy.special import stdtrit
+
+from fvagents import checks
+from fvagents.errors import InputError
+from fvagents.experiments.sweeps.labels import label_of
+from fvagents.experiments.sweeps.results import Sweep, read_sweep
+from fvagents.history import STANDARD_COLUMNS
+from fvagents.viz import style
+
+_BANDS = {"mean": "Bands: 95% confidence for the mean.", "runs": "Bands: the middle 90% of runs."}
+_NAMES = {
+    "theta": "θ",
+    "policy.alpha": "α",
+    "k": "number of types, K",
+    "mean_fitness": "mean fitness",
+    "t": "time at the end (diffusion units)",
+}
+_MOST_TICKS, _MOST_WRITTEN_CELLS = 12, 64
+
+
+def sweep_lines(
+    sweep: Any,
+    column: str = "heterozygosity",
+    *,
+    x: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    band: str = "mean",
+    theory: Callable[[dict[str, Any]], float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A column's mean at the end of a run against the setting `x`, with a line for each value of the other settings.
+
+    With `x="t"` it is drawn against time, which needs `record="steps"`. `where` keeps the points with these
+    settings. `band` is `"mean"` for a 95% confidence band, or `"runs"` for the middle 90% of the runs. `theory` maps
+    a point's settings, and `t` if that is `x`, to the value to draw beside it.
+    """
+    sweep, notes = _checked(sweep), [_BANDS[checks.choice("band", band, _BANDS)]]
+    if theory is not None and not callable(theory):
+        raise InputError(f"theory must be a function of a point's settings; got {theory!r:.200}")
+    over_time = x == "t" or (x is None and not sweep.swept and sweep.record["record"] == "steps")
+    table = _table(sweep, column, where, over_time, notes)
+    if over_time:
+        x = "t"
+    elif x is not None or sweep.swept:
+        x = checks.choice("x", x or _by_variety(table, sweep.swept)[0], [*sweep.swept, "t"])
+    others = _free_of(table, sweep.swept, [x] if x else [])
+    groups = [*table.groupby(others, sort=False)] if others else [((), table)]
+    if len(groups) > len(style.COLOURS):
+        notes.append(f"{len(style.COLOURS)} of {len(groups):,} lines; choose others with where=.")
+        groups = [groups[place] for place in np.linspace(0, len(groups) - 1, len(style.COLOURS)).round().astype(int)]
+
+    ax, entries = style.prepared(ax), []
+    values = table[x] if x else pd.Series("all runs", table.index)
+    categories = None if _is_numeric(values) else pd.Index(values.unique())
+    for place, ((key, rows), colour) in enumerate(zip(groups, style.COLOURS, strict=False)):
+        if categories is None:
+            rows = rows.sort_values(x)
+            at = rows[x].to_numpy(float)
+        else:
+            at = categories.get_indexer(values[rows.index]) + 0.5 * (place - (len(groups) - 1) / 2) / len(groups)
+        mean, (low, high) = rows[f"{column}_mean"], _band(rows, column, band)
+        is_curve = categories is None and len(rows) > 1
+        look: dict[str, Any] = {"marker": "o" if len(rows) <= 30 else "", "linestyle": "-" if is_curve else ""}
+        (line,) = ax.plot(at, mean, color=colour, markersize=4, gid="mean", **look)
+        if is_curve:
+            ax.fill_between(at, low, high, color=colour, alpha=0.25, linewidth=0, gid="band")
+        else:
+            ax.vlines(at, low, high, color=colour, gid="band")
+        if theory is not None:
+            points = rows[[*sweep.swept, *["t"] * over_time]].to_dict("records") or [{}]
+            look = style.THEORY | ({} if is_curve else {"linestyle": "", "marker": "_", "markersize": 14})
+            ax.plot(at, [theory(point) for point in points], gid="theory", **look)
+        entries += [(line, ", ".join(map(style.name_of, key)))] if others else []
+    if theory is not None:
+        entries.append((Line2D([], [], **style.THEORY), "theory"))
+    if entries:
+        style.legend(ax, entries, ", ".join(map(_name, others)), loc="best")
+    if categories is not None:
+        _name_ticks(ax.xaxis, categories)
+        ax.set_xlim(-0.5, len(categories) - 0.5)
+    elif not over_time and _is_geometric(np.unique(values.to_numpy(float))):
+        style.logarithmic(ax, "x")
+        if values.nunique() <= 6:
+            ax.set_xticks(values.unique())
+    style.in_full(ax.yaxis)
+    x_label, y_label = style.TIME if over_time else _name(x or ""), _name(column)
+    return style.labelled(ax, _title(column, over_time), x_label, y_label, notes)
+
+
+def sweep_heat_map(
+    sweep: Any,
+    column: str = "heterozygosity",
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A column's mean at the end of a run over two swept settings, by default those with the most values.
+
+    Any other setting that `where` leaves open is held at its first value. A point with no runs is blank.
+    """
+    sweep, notes = _checked(sweep), list[str]()
+    if len(sweep.swept) < 2:
+        raise InputError(f"a heat map needs two swept settings, and this sweep has {sweep.swept}; use sweep_lines")
+    table = _table(sweep, column, where, False, notes)
+    ranked = _by_variety(table, sweep.swept)
+    x = checks.choice("x", x or next(name for name in ranked if name != y), sweep.swept)
+    ranked.remove(x)
+    y = checks.choice("y", y or (_free_of(table, ranked, [x]) or ranked)[0], ranked)
+    while free := _free_of(table, sweep.swept, [x, y]):
+        first = table[free[0]].iloc[0]
+        table = table[table[free[0]] == first]
+        notes.append(f"At {_name(free[0])} = {style.name_of(first)}.")
+    across, up = (pd.Index(np.unique(table[key]) if _is_numeric(table[key]) else table[key].unique()) for key in (x, y))
+    checks.whole("the number of cells of a heat map", len(across) * len(up), most=10**7)
+    cells = np.full((len(up), len(across)), np.nan)
+    cells[up.get_indexer(table[y]), across.get_indexer(table[x])] = table[f"{column}_mean"]
+
+    ax = style.prepared(ax)
+    image = ax.imshow(cells, cmap="viridis", origin="lower", aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax).set_label(_name(column), **style.PLAIN)
+    if cells.size <= _MOST_WRITTEN_CELLS and max(cells.shape) <= 10:
+        for row, place in np.argwhere(np.isfinite(cells)):
+            ink = "white" if np.less(image.norm(cells[row, place]), 0.55) else style.INK
+            text = f"{cells[row, place]:,.0f}" if 999 < abs(cells[row, place]) < 1e6 else f"{cells[row, place]:.3g}"
+            ax.text(place, row, text, color=ink, ha="center", va="center", size=9, gid="cell")
+    _name_ticks(ax.xaxis, across)
+    _name_ticks(ax.yaxis, up)
+    return style.labelled(ax, _title(column, False), _name(x), _name(y), notes)
+
+
+def panels_of(sweep: Sweep) -> list[Callable[..., Axes]]:
+    """The plots that suit a sweep: of the user's own columns first, and of none that never varies."""
+    summary = _checked(sweep).summary(())
+    names = sorted(_columns(summary, sweep), key=lambda name: (name in STANDARD_COLUMNS, name in ("t", "mean_fitness")))
+    varying = [name for name in names if summary[f"{name}_mean"].nunique() > 1 or summary[f"{name}_se"].max() > 0]
+    has_steps = sweep.record["record"] == "steps"
+    plots: list[Callable[..., Axes]] = [sweep_lines] if sweep.swept or not has_steps else []
+    if sweep.swept and _free_of(summary, sweep.swept, _by_variety(summary, sweep.swept)[:1]):
+        plots.append(sweep_heat_map)
+    panels: list[Callable[..., Axes]] = []
+    for name in varying or ["k"]:
+        panels += [partial(plot, sweep, name) for plot in plots]
+        panels += [partial(sweep_lines, sweep, name, x="t")] if has_steps and name != "t" else []
+    return panels
+
+
+def _checked(sweep: Any) -> Sweep:
+    sweep = read_sweep(sweep) if isinstance(sweep, str | PathLike) else sweep
+    if not isinstance(sweep, Sweep):
+        raise InputError(f"this plot needs what fvagents.sweep returns, or a sweep's folder; got {sweep!r:.200}")
+    if not sweep.runs:
+        raise InputError(f"{sweep.folder} holds no finished run to draw; run the sweep again, or see its errors")
+    return sweep
+
+
+def _columns(summary: pd.DataFrame, sweep: Sweep) -> list[str]:
+    return [name.removesuffix("_mean") for name in summary if name.endswith("_mean") and name not in sweep.swept]
+
+
+def _table(sweep: Sweep, column: str, where: Any, over_time: bool, notes: list[str]) -> pd.DataFrame:
+    """The chosen rows of the summary. What they leave out is added to the notes."""
+    if over_time and sweep.record["record"] != "steps":
+        raise InputError('a plot against time needs every step; sweep with record="steps"')
+    table = sweep.summary((0.05, 0.95), over_time=over_time)
+    checks.choice("column", column, _columns(table, sweep))
+    if not isinstance(where, Mapping | None):
+        raise InputError(f"where must map swept settings to values; got {where!r:.200}")
+    for name, value in (where or {}).items():
+        values = table[checks.choice("each key of where", name, sweep.swept)]
+        if not (is_chosen := values == label_of(value)).any():
+            raise InputError(f"no point has {name} = {value!r:.200}; the values are {values.unique().tolist()!r:.300}")
+        table = table[is_chosen]
+        notes.append(f"At {_name(name)} = {style.name_of(label_of(value))}.")
+    if over_time:
+        # A mean over only the runs that are still going would be biased.
+        started = table.groupby(sweep.swept or np.zeros(len(table)), sort=False)["runs"].transform("max")
+        if (table["runs"] < started).any():
+            table = table[table["runs"] == started]
+            notes.append("Only times that every run reached.")
+    least, most = table["runs"].min(), table["runs"].max()
+    notes.insert(0, f"{f'{least:,} to ' * int(least < most)}{most:,} run{'s' * int(most > 1)} a point.")
+    if (table[f"{column}_count"] < table["runs"]).any():
+        notes.append("Runs in which it is undefined are left out.")
+    if not sweep.finished:
+        notes.append(f"{sweep.failed:,} failed runs are left out." if sweep.failed else "The sweep is unfinished.")
+    return table
+
+
+def _band(rows: pd.DataFrame, column: str, band: str) -> tuple[pd.Series, pd.Series]:
+    if band == "runs":
+        return rows[f"{column}_q5"], rows[f"{column}_q95"]
+    reach = stdtrit((rows[f"{column}_count"] - 1).clip(1), 0.975) * rows[f"{column}_se"]
+    return rows[f"{column}_mean"] - reach, rows[f"{column}_mean"] + reach
+
+
+def _by_variety(table: pd.DataFrame, settings: list[str]) -> list[str]:
+    """The settings, with those first that make the best axis: numbers with many values."""
+    variety = table[settings].nunique()
+    return sorted(settings, key=lambda name: (variety[name] < 2, not _is_numeric(table[name]), -variety[name]))
+
+
+def _free_of(table: pd.DataFrame, settings: list[str], known: list[str]) -> list[str]:
+    """The settings that are needed besides the known ones to tell the rows apart."""
+    free: list[str] = []
+    for name in settings:
+        given = [*known, *free]
+        if name not in given and table.groupby(given or np.zeros(len(table)), sort=False)[name].nunique().max() > 1:
+            free.append(name)
+    return free
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    return values.dtype.kind in "iuf"
+
+
+def _is_geometric(values: np.ndarray) -> bool:
+    """Whether these increasing values span a wide range, and lie more evenly on a log scale."""
+    if len(values) < 3 or values[0] <= 0 or values[-1] < 10 * values[0]:
+        return False
+    on_log, on_line = (np.diff(scaled).max() / np.ptp(scaled) for scaled in (np.log(values), values))
+    return bool(on_log < on_line)
+
+
+def _name_ticks(axis: Any, values: pd.Index) -> None:
+    places = range(0, len(values), -(-len(values) // _MOST_TICKS))
+    names = [f"{x:.4g}" if isinstance(x, float) else style.name_of(x, 28) for x in values[places].tolist()]
+    is_crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 42
+    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    axis.set_ticks(places, names, size=9, **slant, **style.PLAIN)
+
+
+def _name(column: str) -> str:
+    return _NAMES.get(column) or style.name_of(column, 40)
+
+
+def _title(column: str, over_time: bool) -> str:
+    return f"Mean of {style.name_of(column)} {'over time' if over_time else 'at the end of a run'}"

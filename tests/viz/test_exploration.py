@@ -1,0 +1,61 @@
+"""The explorer's model, which needs no browser."""
+
+from dataclasses import replace
+
+import pytest
+
+import fvagents as fv
+from fvagents.experiments.scenario_files import ready_scenarios
+from fvagents.viz.exploration import PLOTS, Choices, Exploration
+
+
+def exploring(name, **changes):
+    scenario = fv.Scenario.read(name, ["seed=1"])
+    return Exploration({"base": scenario, "choices": replace(Choices.of(scenario), **changes)})
+
+
+@pytest.mark.parametrize("name", [name for name in ready_scenarios() if not name.startswith("sweep")])
+def test_untouched_controls_give_the_scenario_itself(name):
+    model, plain = exploring(name), fv.Scenario.read(name, ["seed=1"]).population()
+    model.step()
+    plain.step()
+    assert model.problem == "" and model.population.measure == plain.measure
+    assert (model.population.policy, model.population.selection) == (plain.policy, plain.selection)
+
+
+def test_n_keeps_the_shares_and_strength_scales_the_selection():
+    pop = exploring("fertility", n=200, strength=5).population
+    assert pop.measure.to_dict() == {"wild": 190, "fitter": 10} and pop.mean_fitness == pytest.approx(1 + 0.05 * 0.05)
+    assert exploring("diploid", strength=20).population.selection == fv.Diploid([[0, 20], [20, 0]], bounds=(0, 20))
+    assert exploring("viability", strength=5).population.selection.evaluate(0.0) == -5
+    # Its intensity of 0.05 among 1000 is a strength of 75.
+    assert exploring("game", n=100, strength=15).population.selection.intensity == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(("selection", "fitness"), [("Fertility", {1, 1.2}), ("Viability", {1 / 1.2, 1})])
+def test_ready_selection_favours_the_later_type(selection, fitness):
+    pop = exploring("moran", n=100, selection=selection, strength=10).population
+    assert {agent.type: agent.fitness for agent in pop.agents} == pytest.approx({"A": min(fitness), "a": max(fitness)})
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "words"),
+    [
+        ("neutral", {"alpha": 0.5}, "urn only"),
+        ("stepwise", {"policy": "Urn"}, "parent-independent"),
+        ("game", {"policy": "Urn"}, "game is not defined"),
+        ("viability", {"n": 10}, "negative weight"),
+    ],
+)
+def test_an_impossible_choice_gives_its_reason(name, changes, words):
+    model = exploring(name, **changes)
+    model.step()
+    assert model.population is None and words in model.problem
+
+
+def test_a_step_changes_every_picture():
+    model = exploring("neutral", n=50)
+    before = [model.picture(plot) for plot in PLOTS]
+    model.step()
+    assert all(model.picture(plot) != old for plot, old in zip(PLOTS, before, strict=True))
+    assert model.status().startswith(f"t = 0.02, {model.population.k} types. n = 50")
