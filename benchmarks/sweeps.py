@@ -51,7 +51,7 @@ def against_batch_run(scale: float) -> Iterator[Ratio]:
 
 
 def on_two_workers(scale: float) -> Iterator[Ratio]:
-    """The times include starting the local workers. Dask's are up already, but have yet to import anything."""
+    """The times include starting the local workers. Dask's are up already, and have made a few runs."""
     run = partial(fv.sweep, _SMALL | {"n": 500, "engine": "events"}, progress=False)
     each = seconds(partial(run, replicates=200, workers=1), repeats=1) / 200
     run = partial(run, replicates=round(60 * scale / each))
@@ -67,6 +67,7 @@ def _on_dask(run: Callable[..., Any]) -> float:
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        run(scheduler=client, replicates=50)
         return seconds(partial(run, scheduler=client), repeats=1, warm=False)
 
 

@@ -49,15 +49,16 @@ def make_plan(
     if not (source is None or callable(source) or isinstance(source, Mapping)):
         raise InputError(f"model must be a scenario, a mapping of settings or a factory; got {source!r:.200}")
     base = dict(source) if isinstance(source, Mapping) else {}
+    own_seed = base.pop("seed", None)
+    seed = own_seed if seed is None else seed
     if written or "sweep" in base:
         table, written = base.pop("sweep", None) or {}, True
         if not isinstance(table, Mapping):
             raise InputError(f"sweep must be a table, as in [sweep] and then theta = [1, 2]; got {table!r:.200}")
         table = dict(table)
-        own = [table.pop("replicates", None), table.pop("record", None), base.pop("seed", None)]
-        replicates, record, seed = (
-            a if a is not None else b for a, b in zip([replicates, record, seed], own, strict=True)
-        )
+        own_replicates, own_record = table.pop("replicates", None), table.pop("record", None)
+        replicates = own_replicates if replicates is None else replicates
+        record = own_record if record is None else record
         listed = table.pop("points", None)
         if grid is None and points is None:
             grid, points = _dotted(table), _dotted_points(listed)

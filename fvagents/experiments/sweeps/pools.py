@@ -1,8 +1,7 @@
 """Where tasks run: in this process, in local worker processes, or on a Dask cluster."""
 
 import os
-import pickle
-import subprocess
+import queue
 import sys
 import threading
 import time
@@ -16,19 +15,10 @@ from fvagents.errors import InputError
 from fvagents.experiments.sweeps import worker
 from fvagents.experiments.sweeps.batches import Task, run_task
 from fvagents.experiments.sweeps.model import Model
+from fvagents.experiments.sweeps.processes import WorkerLost, WorkerProcess, can_fork
 from fvagents.experiments.sweeps.user_code import pickled
 
-# A worker starts afresh and never imports the user's script, which so needs no `if __name__ == "__main__"`.
-_START = (
-    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
-    "from fvagents.experiments.sweeps.worker import serve; serve(sys.argv[1])"
-)
 _LARGE_MODEL = 2**20
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-
-
-class WorkerLost(Exception):
-    """A worker ended before its task did."""
 
 
 class Pool(NamedTuple):
@@ -55,53 +45,43 @@ def this_process(model: Model) -> Pool:
 
 
 @contextmanager
-def local_workers(model: bytes, modules: set[str], count: int, scratch: Path) -> Iterator[Pool]:
-    """Up to `count` processes, each served by a thread. One that ends is replaced."""
-    own, processes, closing, closed = threading.local(), set(), threading.Lock(), threading.Event()
+def local_workers(model: bytes, modules: set[str], count: int, scratch: Path, ours_only: bool) -> Iterator[Pool]:
+    """`count` processes, each served by a thread. One that ends is replaced."""
+    idle: queue.SimpleQueue[WorkerProcess] = queue.SimpleQueue()
+    processes: set[WorkerProcess] = set()
+    threads, closing, closed = ThreadPoolExecutor(count), threading.Lock(), False
+
+    def start(fork: bool) -> WorkerProcess:
+        processes.add(process := WorkerProcess(model, scratch, fork))
+        return process
 
     def exchange(task: bytes) -> Any:
-        if starting := getattr(own, "process", None) is None:
-            with closing:
-                if closed.is_set():
-                    raise WorkerLost
-                command = [sys.executable, "-c", _START, str(scratch.resolve()), *map(str, sys.path)]
-                pipe = subprocess.PIPE
-                own.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=_ONE_THREAD | os.environ)
-                processes.add(own.process)
+        process = idle.get()
         try:
-            if starting:
-                pickle.load(own.process.stdout)
-                worker.send(own.process.stdin, model)
-                starting = False
-            worker.send(own.process.stdin, task)
-            return pickle.loads(pickle.load(own.process.stdout))
-        except (EOFError, OSError, pickle.UnpicklingError):
-            process, own.process = own.process, None
-            if starting and process.wait() > 0:
-                raise ChildProcessError("a worker could not start; see its error above, or use one worker") from None
-            _end(process)
-            raise WorkerLost from None
+            return process.ask(task)
+        except WorkerLost:
+            with closing:
+                if not closed:
+                    processes.remove(process)
+                    process.close()
+                    process = start(fork=False)
+            raise
+        finally:
+            idle.put(process)
 
-    threads = ThreadPoolExecutor(count)
     try:
+        for _ in range(count):
+            idle.put(start(fork=ours_only and can_fork()))
         yield Pool(lambda task: threads.submit(exchange, pickled(task, modules)), lambda: 2 * count)
     finally:
         with closing:
-            closed.set()
+            closed = True
         for process in processes:
             process.kill()
         threads.shutdown(cancel_futures=True)
         for process in processes:
-            _end(process)
+            process.close()
         worker.remove_lock(scratch)
-
-
-def _end(process: Any) -> None:
-    process.kill()
-    process.wait()
-    process.stdout.close()
-    with suppress(OSError):
-        process.stdin.close()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -121,7 +122,8 @@ def carry_out(
                 elif workers is None and _runs_are_short(plan.model, missing):
                     dispatcher.run_while_short(pools.this_process(plan.model))
                 if dispatcher.left:
-                    with pools.local_workers(shipped, modules, count, folder) as pool:
+                    ours_only = record["stored"] is not None and not modules
+                    with pools.local_workers(shipped, modules, min(count, dispatcher.left), folder, ours_only) as pool:
                         dispatcher.run(pool)
         except BaseException:
             # On a full disk this fails too, and the journal waits for the next call.
@@ -194,13 +196,17 @@ def _progress_bar(total: int, left: int, wanted: bool | None) -> Iterator[Callab
     if wanted is None:
         wanted = console.is_terminal or (console.is_jupyter and find_spec("ipywidgets") is not None)
     parts = progress.BarColumn(), progress.MofNCompleteColumn(), "runs,", progress.TimeRemainingColumn(), "left"
-    bar = progress.Progress(*parts, "{task.description}", console=console, refresh_per_second=4, redirect_stdout=False)
-    task, failed = bar.add_task("", total=total, completed=total - left), 0
+    # It has no thread of its own, which would rule out forking.
+    bar = progress.Progress(*parts, "{task.description}", console=console, auto_refresh=False, redirect_stdout=False)
+    task, failed, shown = bar.add_task("", total=total, completed=total - left), 0, 0.0
 
     def advance(batch: Batch) -> None:
-        nonlocal failed
+        nonlocal failed, shown
         failed += batch.failed
         bar.update(task, advance=batch.count_done, description=f"[red]{failed:,} failed" if failed else "")
+        if wanted and time.monotonic() > shown + 0.1:
+            bar.refresh()
+            shown = time.monotonic()
 
     with bar if wanted and left else ExitStack():
         yield advance

@@ -76,7 +76,10 @@ def _compile_in_turn(scratch: Path) -> None:
     """Let one worker of a machine compile at a time. The others then find its work in Numba's cache."""
     from filelock import FileLock
     from numba.core import event
+    from numba.core.registry import cpu_target
 
+    # Numba's own start-up need not be taken in turn.
+    cpu_target.target_context.refresh()
     lock = FileLock(scratch / _LOCK)
 
     class InTurn(event.Listener):

@@ -38,8 +38,6 @@ record = "steps"
 theta = [1, 2]
 policy.alpha = [0, 0.5]
 """
-# FVAGENTS_KILLS=20 is the full experiment.
-KILLS = int(os.environ.get("FVAGENTS_KILLS", 2))
 
 
 @pytest.fixture(autouse=True)
@@ -115,19 +113,16 @@ def test_kills_lose_and_double_nothing(start):
             return {path.name: path.stat().st_size for path in Path("a").glob(".journal-*")}
 
     chance, rows = random.Random(1), 0
-    for kill in range(KILLS):
+    for count in (2, 1):
         before = progress()
-        arguments = ["s.toml", "--out", "a", "--workers", str(2 - kill % 2), "--replicates", "1000000"]
+        arguments = ["s.toml", "--out", "a", "--workers", str(count), "--replicates", "1000000"]
         process = start("-m", "fvagents", "sweep", *arguments)
-        if kill % 5 == 4:
-            wait_for(Path("a/.sweep.lock").exists)
-            time.sleep(chance.uniform(0.5, 1.5))
-        else:
-            wait_for(lambda before=before: progress() not in (before, {}, None))
-            with pytest.raises(InputError, match="another sweep is writing"):
-                command(*arguments)
-            time.sleep(chance.uniform(0, 1.2 if KILLS > 2 else 0.3))
+        wait_for(lambda before=before: progress() not in (before, {}, None))
+        with pytest.raises(InputError, match="another sweep is writing"):
+            command(*arguments)
+        time.sleep(chance.uniform(0, 0.3))
         workers = psutil.Process(process.pid).children()
+        assert len(workers) == (count > 1) * count
         process.kill()
         assert process.wait() == -signal.SIGKILL
         wait_for(lambda workers=workers: all(map(is_gone, workers)))
@@ -185,7 +180,9 @@ def test_a_kill_between_any_two_file_operations(monkeypatch):
 
 
 def test_sigterm_keeps_the_finished_runs(start):
-    process = start("-m", "fvagents", "sweep", "s.toml", "--replicates", "1000000", stderr=subprocess.PIPE)
+    process = start(
+        "-m", "fvagents", "sweep", "s.toml", "--replicates", "1000000", "--workers", "2", stderr=subprocess.PIPE
+    )
     wait_for(lambda: any(path.stat().st_size for path in Path("runs/s").glob(".journal-*")))
     process.terminate()
     assert "the same command makes the rest" in process.communicate()[1] and process.returncode == 143
