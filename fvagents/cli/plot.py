@@ -54,6 +54,6 @@ def plot(
             figure = figures.sheet(panels, figures.describe(subject))
         else:
             draw = partial(viz.sweep_heat_map, y=y) if y else viz.sweep_lines
-            figure = figures.sheet([partial(draw, source, name, x=x) for name in show], fitted=True)
+            figure = figures.fitted_sheet([partial(draw, source, name, x=x) for name in show])
     figures.save(figure, out)
     print(f"The picture is in {out}.")

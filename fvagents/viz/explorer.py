@@ -20,9 +20,10 @@ _SLIDERS: dict[str, tuple[str, list[float]]] = {
     "alpha": ("α", [step / 20 for step in range(20)]),
     "strength": ("strength", [0, 0.5, 1, 2, 3, 5, 10, 20, 30, 50, 100]),
 }
-# Mesa's own parameter card acts only at a reset and hides its values, so it is left empty, as is its one tab.
+# Hidden are Mesa's one tab and two of its cards: that for parameters, which would act only at a reset, and that whose
+# "Time" counts steps.
 _STYLE = """
-.v-card:has(> .v-card__text > div:only-child:empty), .v-tabs { display: none; }
+.v-navigation-drawer .v-card:not(.fv-settings, :has(button)), .v-tabs { display: none; }
 .v-navigation-drawer .v-card { margin: 4px 8px !important; }
 .v-navigation-drawer .v-card__title { padding: 8px 16px; }
 .fv-settings .v-slider--horizontal { margin-right: 0; }

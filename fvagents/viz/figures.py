@@ -44,7 +44,7 @@ def overview(source: Any) -> Figure:
     if type(source).__name__ == "Sweep":
         from fvagents.viz.sweeps import panels_of
 
-        return sheet(panels_of(source)[:_MOST_PANELS], fitted=True)
+        return fitted_sheet(panels_of(source)[:_MOST_PANELS])
     from fvagents.viz.subject import Subject
 
     subject = Subject.of(source)
@@ -72,22 +72,31 @@ def of_fit(fit: Any, m: int | None = None) -> Figure:
     return sheet([partial(fit_counts, fit), partial(discovery, fit, m)])
 
 
-def sheet(panels: Sequence[Panel], heading: str = "", fitted: bool = False) -> Figure:
-    """The panels in rows of two. The margins are fixed, unless `fitted` asks for the slow layout that measures text."""
+def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:
+    """The panels in rows of two, within fixed margins."""
     columns, rows = min(len(panels), 2), -(-len(panels) // 2)
     lines = textwrap.wrap(heading, 56 * columns)
     width, height = _WIDTH * columns, _HEIGHT * rows + 0.2 * len(lines) + 0.12 * bool(lines)
-    layout: Any = ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.12) if fitted else "none"
-    figure = _Sheet((width, height), dpi=100, facecolor="white", layout=layout)
+    figure = _Sheet((width, height), dpi=100)
+    figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     if lines:
         figure.text(_LEFT / width, 1 - 0.12 / height, "\n".join(lines), size=11, va="top", **style.PLAIN)
-    margins = {"left": _LEFT / width, "right": 1 - _RIGHT / width, "bottom": _BOTTOM / height}
-    margins["top"] = (_HEIGHT * rows - _TOP) / height
-    gaps = {"wspace": 1 / (_WIDTH / (_LEFT + _RIGHT) - 1), "hspace": 1 / (_HEIGHT / (_TOP + _BOTTOM) - 1)}
-    grid = figure.add_gridspec(rows, columns, **({} if fitted else margins | gaps))
+    extent = (_WIDTH - _LEFT - _RIGHT) / width, (_HEIGHT - _TOP - _BOTTOM) / height
     for place, panel in enumerate(panels):
-        panel(ax=figure.add_subplot(grid[place]))
+        row, column = divmod(place, 2)
+        left, bottom = column * _WIDTH + _LEFT, (rows - 1 - row) * _HEIGHT + _BOTTOM
+        panel(ax=figure.add_axes((left / width, bottom / height, *extent)))
+    return figure
+
+
+def fitted_sheet(panels: Sequence[Panel]) -> Figure:
+    """As `sheet`, with the slower layout that makes room for long names, outer legends and colour bars."""
+    columns, rows = min(len(panels), 2), -(-len(panels) // 2)
+    figure = _Sheet((6.8 * columns, 4 * rows), dpi=100, layout=ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.12))
+    FigureCanvasAgg(figure)
+    for panel, part in zip(panels, figure.subfigures(rows, columns, squeeze=False).flat, strict=False):
+        panel(ax=part.subplots())
     return figure
 
 

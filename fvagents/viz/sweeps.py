@@ -1,5 +1,6 @@
 """A sweep's means against its settings. Points are never averaged with one another."""
 
+import textwrap
 from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
@@ -74,18 +75,20 @@ def sweep_lines(
         look: dict[str, Any] = {"marker": "o" if len(rows) <= 30 else "", "linestyle": "-" if is_curve else ""}
         (line,) = ax.plot(at, mean, color=colour, markersize=4, gid="mean", **look)
         if is_curve:
-            ax.fill_between(at, low, high, color=colour, alpha=0.25, linewidth=0, gid="band")
+            ax.fill_between(
+                at, low, high, color=colour, alpha=0.25 if len(groups) < 5 else 0.12, linewidth=0, gid="band"
+            )
         else:
             ax.vlines(at, low, high, color=colour, gid="band")
         if theory is not None:
             points = rows[[*sweep.swept, *["t"] * over_time]].to_dict("records") or [{}]
             look = style.THEORY | ({} if is_curve else {"linestyle": "", "marker": "_", "markersize": 14})
             ax.plot(at, [theory(point) for point in points], gid="theory", **look)
-        entries += [(line, ", ".join(map(style.name_of, key)))] if others else []
+        entries += [(line, textwrap.fill(", ".join(style.name_of(value, 48) for value in key), 28))] if others else []
     if theory is not None:
         entries.append((Line2D([], [], **style.THEORY), "theory"))
     if entries:
-        style.legend(ax, entries, ", ".join(map(_name, others)), loc="best")
+        style.legend(ax, entries, ", ".join(map(_name, others)), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     if categories is not None:
         _name_ticks(ax.xaxis, categories)
         ax.set_xlim(-0.5, len(categories) - 0.5)
@@ -236,9 +239,13 @@ def _is_geometric(values: np.ndarray) -> bool:
 
 def _name_ticks(axis: Any, values: pd.Index) -> None:
     places = range(0, len(values), -(-len(values) // _MOST_TICKS))
-    names = [f"{x:.4g}" if isinstance(x, float) else style.name_of(x, 28) for x in values[places].tolist()]
-    is_crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 42
+    names = [f"{x:.3g}" if isinstance(x, float) else style.name_of(x, 48) for x in values[places].tolist()]
+    if len(set(names)) < len(names):
+        names = [style.name_of(x, 100) for x in values[places].tolist()]
+    room = 64 // len(names) if axis.axis_name == "x" else 22
+    is_crowded = max(len(word) for name in names for word in name.split() or [""]) > room and axis.axis_name == "x"
     slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    names = [textwrap.fill(name, 22 if is_crowded else room) for name in names]
     axis.set_ticks(places, names, size=9, **slant, **style.PLAIN)
 
 

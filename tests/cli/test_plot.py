@@ -87,7 +87,7 @@ def test_chosen_plots_of_a_run_with_a_checkpoint():
 def test_a_sweep_is_drawn():
     fv.sweep(None, {"n": [5, 10], "theta": [1, 2]}, replicates=3, until=1, seed=1, out="swept", workers=1)
     assert "overview.png" in command("plot", "swept").stdout
-    assert imread("swept/overview.png").shape[:2] == (750, 1120)
+    assert imread("swept/overview.png").shape[:2] == (800, 1360)
     command("plot", "swept", "--show", "k", "--x", "n", "--y", "theta", "--out", "map.svg")
     assert Path("map.svg").read_text().count('id="cell"') == 4
 

@@ -91,6 +91,7 @@ def test_the_page_loads_offline_steps_plays_and_follows_its_controls(tmp_path):
         status, problem, plots = (page.locator(f".fv-{name}") for name in ("status", "problem", "plot"))
         expect(status).to_contain_text(re.compile(r"t = 0, .*n = 1,000, θ = 2: Moran"))
         expect(plots).to_have_count(4)
+        expect(page.locator(".v-card__title:visible")).to_have_text(["Model", "Controls"])
         first = [plot.get_attribute("src") for plot in plots.all()]
         assert all(plot.evaluate("image => image.naturalWidth > 0 && image.width > 300") for plot in plots.all())
 
