@@ -136,13 +136,14 @@ class Measure:
     def _repr_html_(self) -> str:
         rows = "".join(
             f"<tr><td>{escape(f'{x:.6g}' if isinstance(x, float) else str(x))}</td>"
-            f"<td>{count:,}</td><td>{count / self.n:.4f}</td></tr>"
+            f"<td>{count:,}</td><td>{count / self.n:.4g}</td></tr>"
             for x, count in self._commonest(10)
         )
         return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><b>Measure</b> of {self.n:,} individuals: {self.k:,} types, heterozygosity "
             f"{self.heterozygosity:.4f}{'; the ten commonest' if self.k > 10 else ''}</p>"
-            f"<table><tr><th>type</th><th>count</th><th>frequency</th></tr>{rows}</table>"
+            f"<table><tr><th>type</th><th>count</th><th>frequency</th></tr>{rows}</table></div>"
         )
 
     def _commonest(self, most: int) -> list[tuple[Any, int]]:

@@ -184,6 +184,11 @@ class Population(mesa.Model):
         """Which engine has run: `"events"`, `"leap"` or `"events+leap"`. Before the first step, the one asked for."""
         return "+".join(sorted(self._engines_used)) or self._engine_asked
 
+    @property
+    def intervened(self) -> bool:
+        """Whether a type, `theta` or `selection` has ever been changed by hand."""
+        return self._engine.intervened
+
     def stream(self, key: str | float) -> np.random.Generator:
         """A new generator that depends only on the seed and the key. Drawing from it leaves the path as it is."""
         return random.generator(self.seed, f"stream/{key}")

@@ -31,7 +31,7 @@ def explore(
 ) -> None:
     """Watch a scenario live in a browser, and change its settings."""
     if missing := [name for name in _NEEDED if find_spec(name) is None]:
-        raise InputError(f'the explorer needs {", ".join(missing)}; install it with: pip install "fvagents[explore]"')
+        raise InputError(f'the explorer needs {", ".join(missing)}; in a clone, run: pip install ".[explore]"')
     # Solara reads these when it is imported. Left to itself, it would report each visit to its makers.
     os.environ.update(SOLARA_APP="fvagents.viz.explorer:Page", SOLARA_MODE="production")
     os.environ.update(SOLARA_TELEMETRY_MIXPANEL_ENABLE="false", SOLARA_THEME_SHOW_BANNER="false")

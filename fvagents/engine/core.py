@@ -56,6 +56,7 @@ class Engine:
         #: The number of types, and the rate of a Python policy's proposals, for which the rates were set.
         self.scheduled_k, self.proposal_rate = 0, 0.0
         self.fresh_batch = 16
+        self.intervened = False
         self._k_band = (0, rules.n)
         self._until_fixation = False
         self._boxed_limit = 4096
@@ -105,7 +106,7 @@ class Engine:
             self.rules = old
             raise
         s.strength[:] = math.nan
-        self._census = None
+        self._census, self.intervened = None, True
         self.begin()
 
     def change_type(self, agent: int, new_type: Any) -> None:
@@ -117,6 +118,7 @@ class Engine:
             selection.evaluate(self.book.decode(code))
         self.make_room()
         changes.intervene(s.address, agent, code)
+        self.intervened = True
         schedule.discard(s)
 
     def set_proposal_rate(self, rate: float) -> None:

@@ -41,6 +41,7 @@ def take(engine: Engine) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[in
         "scheduled_k": engine.scheduled_k,
         "proposal_rate": engine.proposal_rate,
         "fresh_batch": engine.fresh_batch,
+        "intervened": engine.intervened,
         "whole_floats": engine.book.whole_floats,
     }
     arrays = {"types": s.code[s.allele_of], "lanes": s.lanes, "answers": s.answers}
@@ -66,7 +67,7 @@ def restore(rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray]
     _check(rules, numbers, arrays)
     if engine.book.names is None:
         engine.book.hold(dict(boxed))
-    engine.book.whole_floats = numbers["whole_floats"]
+    engine.book.whole_floats, engine.intervened = numbers["whole_floats"], numbers["intervened"]
     engine.proposal_rate, engine.fresh_batch = numbers["proposal_rate"], numbers["fresh_batch"]
     for purpose, generator_state in numbers["generators"].items():
         engine.generator(purpose).bit_generator.state = generator_state

@@ -47,9 +47,6 @@ def statistic(source: Any, column: str = "heterozygosity", *, theory: bool = Tru
     if mean.over_time is not None and len(times) > 1:
         grid = times[-1] * np.linspace(0, 1, 60) ** 3
         exact = ax.plot(grid, mean.over_time(grid), gid="theory", **style.THEORY)[0], "exact mean, given the start"
-        notes += (
-            [] if subject.untouched else [f"The mean assumes θ = {subject.theta:g} throughout, and no intervention."]
-        )
     elif mean.at_equilibrium is not None:
         level = [mean.at_equilibrium] * 2
         (flat,) = ax.plot([times[0], max(times[-1], subject.dt)], level, gid="theory", **style.THEORY)

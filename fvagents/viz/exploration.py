@@ -113,7 +113,7 @@ class Exploration(mesa.Model):
     def _now(self) -> Subject:
         if self._subject is None:
             assert self.population is not None
-            self._subject = Subject(self.population, untouched=True, colours=self._colours)
+            self._subject = Subject(self.population, colours=self._colours)
         return self._subject
 
 

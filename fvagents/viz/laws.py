@@ -45,7 +45,11 @@ def mean_of(subject: Subject, column: str) -> Mean:
         from scipy.special import digamma
 
         return Mean(2 * float(digamma(n) + np.euler_gamma))
-    if collector in ("lines_of_descent", "founders_left") and subject.columns[column][0] == n and _was_neutral(subject):
+    if (
+        collector in ("lines_of_descent", "founders_left")
+        and subject.columns[column][0] == n
+        and not subject.intervened
+    ):
         return Mean(over_time=lambda times: _lines(subject.theta * (collector == "lines_of_descent"), n, times))
     return Mean()
 
@@ -59,15 +63,10 @@ def _is_neutral(subject: Subject) -> bool:
     return type(subject.policy) in (Moran, LookDown, Urn) and not recombines
 
 
-def _was_neutral(subject: Subject) -> bool:
-    """Whether the history shows no trace of an earlier selection."""
-    return bool(np.allclose(subject.columns["mean_fitness"], 1, rtol=0, atol=1e-12))
-
-
 def _heterozygosity(subject: Subject) -> Mean:
     theta, policy, mutation = subject.theta, subject.policy, subject.mutation
     start, lag = subject.columns["heterozygosity"][0], 0.0
-    is_timed = _was_neutral(subject) and getattr(policy, "shuffle", True)
+    is_timed = not subject.intervened and getattr(policy, "shuffle", True)
     if partition_law(subject):
         end = (theta + subject.alpha) / (1 + theta)
         is_timed = is_timed and (not subject.alpha or policy.clock == "constant")

@@ -22,7 +22,7 @@ def _write_tree_sample(population: Population, path: Path) -> None:
 
 def _write_overview(population: Population, path: Path) -> None:
     try:
-        figures.save(figures.overview(Subject(population, untouched=True)), path)
+        figures.save(figures.overview(Subject(population)), path)
     except (ValueError, ArithmeticError, RuntimeError, MemoryError) as error:
         # As an InputError it becomes a warning, and the run is finished without its picture.
         raise InputError(f"it could not be drawn ({error})") from error

@@ -23,12 +23,11 @@ MOST_TIMES = 1000
 class Subject:
     """What is drawn, as it is now. Plots that share one share its work, and give each type the same colour.
 
-    `untouched` says that nothing was changed by hand during the run, which is known only of a scenario's.
     `colours` keeps the choices of an earlier picture, and is added to.
     """
 
-    def __init__(self, source: Population | Run, untouched: bool = False, colours: dict[Any, str] | None = None):
-        self.source, self.untouched = source, untouched or isinstance(source, Run)
+    def __init__(self, source: Population | Run, colours: dict[Any, str] | None = None):
+        self.source, self.intervened = source, isinstance(source, Population) and source.intervened
         self._colours = {} if colours is None else colours
         self._paths: dict[int, Paths] = {}
         model: Any

@@ -64,7 +64,9 @@ def test_only_the_equilibrium_is_drawn_where_the_way_to_it_is_unknown():
     ordered = fv.Population(N, 1, policy=fv.LookDown(shuffle=False), initial={0.1: 1, 0.2: 5}, rng=1).run(1)
     released = fv.Population(N, 1, selection=fv.Fertility(lambda x: x, bounds=(0, 1)), rng=1).run(1)
     released.selection = None
-    for pop in (ordered, released.run(2)):
+    warmed, edited = fv.Population(N, 3, rng=1).run(1), fv.Population(N, 1, rng=1)
+    warmed.theta, edited.individuals[0].type = 1, 0.5
+    for pop in (ordered, released.run(2), warmed.run(2), edited.run(2)):
         assert legend(viz.statistic(pop, ax=axes()))[1] == "mean at equilibrium, 0.5"
     assert marked(viz.statistic(ordered, theory=False, ax=axes()), "theory") == []
 
