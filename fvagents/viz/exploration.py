@@ -71,13 +71,15 @@ class Choices:
 class Exploration(mesa.Model):
     """A population with its pictures, or the `problem` that keeps the choices from making one.
 
-    `page` holds the `"base"` scenario and the `"choices"`. Mesa's Reset button passes it again.
+    `page` holds the `"base"` scenario and the `"choices"`, and may hold a lock that is taken while it is `"drawing"`.
+    Mesa's Reset button passes it again.
     """
 
     def __init__(self, page: dict[str, Any]) -> None:
         super().__init__()
         # Mesa steps in one thread while the page may draw in another.
         self._lock = threading.Lock()
+        self._drawing = page.get("drawing") or threading.Lock()
         self._colours: dict[Any, str] = {}
         self._subject: Subject | None = None
         self.population: Population | None = None
@@ -88,6 +90,9 @@ class Exploration(mesa.Model):
             self.problem = str(error)
 
     def step(self) -> None:
+        # A step makes the page start its drawing again, so steps that did not wait would keep it from ever ending.
+        if self._drawing.acquire(timeout=30):
+            self._drawing.release()
         with self._lock:
             if self.population is not None and not self.problem:
                 self._subject = None

@@ -9,6 +9,7 @@ from typing import Any
 import solara
 from mesa.visualization import SolaraViz
 from mesa.visualization.utils import update_counter
+from reacton.core import get_render_context
 
 from fvagents.experiments.scenario import Scenario
 from fvagents.viz.exploration import AS_GIVEN, NEUTRAL, PLOTS, POLICIES, SELECTIONS, Choices, Exploration
@@ -45,7 +46,8 @@ def Page() -> None:
 @solara.component
 def Explorer(scenario: Scenario) -> None:
     """Mesa's page for a scenario, with controls that start a new population as soon as they change."""
-    page = solara.use_memo(lambda: {"base": scenario, "choices": Choices.of(scenario)}, [])
+    drawing = get_render_context().thread_lock
+    page = solara.use_memo(lambda: {"base": scenario, "choices": Choices.of(scenario), "drawing": drawing}, [])
     choices, set_choices = solara.use_state(page["choices"])
     model = solara.use_reactive(solara.use_memo(lambda: Exploration(page), []))
 

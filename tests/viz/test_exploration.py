@@ -1,5 +1,6 @@
 """The explorer's model, which needs no browser."""
 
+import threading
 from dataclasses import replace
 
 import pytest
@@ -59,3 +60,15 @@ def test_a_step_changes_every_picture():
     model.step()
     assert all(model.picture(plot) != old for plot, old in zip(PLOTS, before, strict=True))
     assert model.status().startswith(f"t = 0.02, {model.population.k} types. n = 50")
+
+
+def test_a_step_waits_until_the_page_is_drawn():
+    scenario, drawing = fv.Scenario.read("neutral"), threading.Lock()
+    model = Exploration({"base": scenario, "choices": Choices.of(scenario), "drawing": drawing})
+    stepping = threading.Thread(target=model.step)
+    with drawing:
+        stepping.start()
+        stepping.join(0.3)
+        assert model.population.t == 0
+    stepping.join()
+    assert model.population.t == scenario.dt
