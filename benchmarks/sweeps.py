@@ -110,7 +110,7 @@ def features() -> Iterator[Feature]:
     start, run, rows = 5e-3, 150e-6, (7_000, 70_000)
     for name, options, each in [
         ("replicates", lambda size: {"replicates": size}, run),
-        ("points", lambda size: {"grid": {"theta": range(size)}}, run),
+        ("points", lambda size: {"grid": {"theta": [1 + i / 1e5 for i in range(size)]}}, run),
         (
             "nested points",
             lambda size: {"policy": fv.Urn(), "grid": {"policy.alpha": [i / 1e5 for i in range(size)]}},

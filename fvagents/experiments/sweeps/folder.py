@@ -76,11 +76,13 @@ class Table:
     def __init__(self, folder: Path, name: str) -> None:
         self.spans: list[Span] = []
         self.kinds_by_part: dict[Path, columns.Kinds] = {}
+        self._listed: dict[Path, bytes] = {}
         for part in _parts(folder, name):
             if name == AGENTS and not (folder / RESULTS / part.name).exists():
                 continue
             with _opened(part) as file:
                 self.kinds_by_part[part], offset = columns.kinds_of(file.schema_arrow), 0
+                self._listed[part] = file.schema_arrow.metadata[b"spans"]
                 for place, first, stop, rows in _spans_in(file.schema_arrow):
                     self.spans.append(Span(place, first, stop, rows, part, offset))
                     offset += rows
@@ -97,8 +99,13 @@ class Table:
 
         @lru_cache(4)
         def group_starts(part: Path) -> np.ndarray:
-            with _opened(part) as file:
-                return np.cumsum([0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))])
+            if part.exists():
+                with _opened(part) as file:
+                    if file.schema_arrow.metadata[b"spans"] == self._listed[part]:
+                        return np.cumsum(
+                            [0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))]
+                        )
+            raise InputError(f"{part} has changed since this sweep was opened; open it again with read_sweep")
 
         @lru_cache(4)
         def group(part: Path, number: int) -> Any:

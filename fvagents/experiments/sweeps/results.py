@@ -200,6 +200,7 @@ class Sweep:
                 "this run has code of yours, which a folder does not hold; call fvagents.sweep again as before, "
                 "which makes no finished run again, and replay from what it returns"
             )
+        model.check_keys([*values, *changes])
         seed, row = run_seed(seed_stem(self.seed, key_of(labels)), replicate), self._last_row(place, replicate)
         if row is None:
             return model.at(values | changes).run(seed)

@@ -6,6 +6,7 @@ import pickle
 import queue
 import sys
 import threading
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -40,12 +41,14 @@ def serve(scratch: str) -> None:
 
     gc.freeze()
     gc.enable()
-    send(answers, b"ready")
-    model = messages.get()
-    while True:
-        answer = pickle.dumps(work(model, messages.get(), Path(scratch)))
-        sys.stdout.flush()
-        send(answers, answer)
+    with suppress(BrokenPipeError):
+        send(answers, b"ready")
+        model = messages.get()
+        while True:
+            answer = pickle.dumps(work(model, messages.get(), Path(scratch)))
+            sys.stdout.flush()
+            send(answers, answer)
+    os._exit(0)
 
 
 def work_for_dask(model: bytes, task: bytes) -> Any:

@@ -149,12 +149,13 @@ def test_a_kill_between_any_two_file_operations(monkeypatch):
         return fv.sweep("s.toml", {"theta": thetas}, replicates=3, out=out, workers=1)
 
     def counted(operation):
-        def wrapper(*arguments, **options):
+        def wrapper(path, *arguments, **options):
             nonlocal left
             left -= 1
-            if left < 0:
+            # A real kill frees the lock.
+            if left < 0 and path.suffix != ".lock":
                 raise Killed
-            return operation(*arguments, **options)
+            return operation(path, *arguments, **options)
 
         return wrapper
 

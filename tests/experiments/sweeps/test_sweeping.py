@@ -247,7 +247,9 @@ def test_failed_runs_are_recorded_and_tried_again():
     with pytest.raises(RuntimeError, match="no luck"):
         done.replay(unlucky)
     Path("broken").unlink()
-    mended = run({"theta": [1]}, out="a")
+    stale, mended = fv.read_sweep("a"), run({"theta": [1]}, out="a")
+    with pytest.raises(InputError, match="has changed since"):
+        _ = stale.errors
     assert_frame_equal(mended.results, whole)
     assert mended.errors.empty and mended.new_runs == 12 - done.runs
 
