@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from fvagents.cli.startup import quick_imports
 from fvagents.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,6 +49,12 @@ def fit(
         list[str] | None,
         Option(metavar="NAME", help="A column, by heading or number from 1, or a table's site. May be repeated."),
     ] = None,
+    skip: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A column, or a row by label or as 'row 5', to leave out.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A column or row to count, however it looks.")
+    ] = None,
     types: Annotated[
         str | None, Option(metavar="rows|columns", help="Which way round a table lists its types.")
     ] = None,
@@ -62,8 +69,9 @@ def fit(
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of the report.")] = False,
 ) -> None:
     """Fit the Ewens-Pitman model to counts of alleles, species or words, and predict new types."""
-    from fvagents import inference
-    from fvagents.inference import report
+    with quick_imports():
+        from fvagents import inference
+        from fvagents.inference import report
 
     if draws is not None and not neutrality:
         raise InputError("--draws applies to the neutrality tests; add --neutrality")
@@ -73,7 +81,7 @@ def fit(
 
         figures.checked_format(picture)
     counts = inference.read_counts(
-        _example_or(file), shape=shape, column=column, types=types, header=header, sheet=sheet
+        _example_or(file), shape=shape, column=column, skip=skip, keep=keep, types=types, header=header, sheet=sheet
     )
     try:
         fitted = inference.fit(counts, level=level)
@@ -121,24 +129,12 @@ def _predict(fitted: "Fit", m: float | None, types: float | None, coverage: floa
         ]
     if types is not None:
         types = whole("--target-types", types)
-        asked.append(
-            (
-                "draws_for_types",
-                f"Draws to find {types:,} new types",
-                fitted.draws_needed,
-                {"new_types": types},
-            )
-        )
+        name = f"Draws to find {types:,} new types"
+        asked.append(("draws_for_types", name, fitted.draws_needed, {"new_types": types}))
     if coverage is not None:
         number("--target-coverage", coverage, least=0, below=1)
-        asked.append(
-            (
-                "draws_for_coverage",
-                f"Draws to reach coverage {coverage}",
-                fitted.draws_needed,
-                {"coverage": coverage},
-            )
-        )
+        name = f"Draws to reach coverage {coverage}"
+        asked.append(("draws_for_coverage", name, fitted.draws_needed, {"coverage": coverage}))
     return {
         key: (name, method(**given), method(**given, parameter_uncertainty=False)) for key, name, method, given in asked
     }

@@ -26,19 +26,7 @@ MOST_CELLS = 200_000_000
 BLANK, NUMBER, TEXT = 0, 1, 2
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
-_OTHER_FORMATS = {
-    ".xls",
-    ".ods",
-    ".json",
-    ".biom",
-    ".xml",
-    ".html",
-    ".fa",
-    ".fasta",
-    ".fastq",
-    ".vcf",
-    ".toml",
-}
+_OTHER_FORMATS = {".xls", ".ods", ".json", ".biom", ".xml", ".html", ".fa", ".fasta", ".fastq", ".vcf", ".toml"}
 _NO_SEPARATOR = "\x1f"
 _REMARKS = re.compile(r"read ?me|notes?|info|about|legend|metadata|key", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+−]?(\d+|\d{1,3}([ ',.]\d{3})+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?%?")
@@ -75,10 +63,13 @@ def read_cells(path: Path, sheet: str | None, split_at_spaces: bool) -> Cells:
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"this is not a whole gzip file ({error})") from None
     _check_size(max(len(data), path.stat().st_size))
-    if b"\0" in data:
-        raise InputError("this is not UTF-8 text (it holds NUL bytes); save it as CSV in UTF-8, or as xlsx")
-    # Labels need only be told apart, so bytes of another encoding can stay as they are.
-    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="backslashreplace")
+    try:
+        return _read_text(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig"), suffix, split_at_spaces)
+    except UnicodeDecodeError:
+        raise InputError("this is not UTF-8 text; save it as CSV in UTF-8, or as xlsx") from None
+
+
+def _read_text(lines: io.TextIOWrapper, suffix: str, split_at_spaces: bool) -> Cells:
     sample = [line for line in islice(lines, 500) if line.strip()]
     sample = [line for line in sample if not line.startswith("# ")][-200:]
     lines.seek(0)
@@ -206,6 +197,8 @@ def _gather(rows: Iterable[Sequence[str]], form: str, separator: str = "") -> Ce
 
 
 def _tidy(field: str) -> str:
+    if "\0" in field:
+        raise InputError("a cell holds a NUL byte; save the counts as CSV in UTF-8, or as xlsx")
     if not field.isascii():
         field = unicodedata.normalize("NFC", field.replace("\ufeff", ""))
     field = " ".join(field.split())

@@ -33,10 +33,20 @@ _SIZE = _set("j r i k size times multiplicity")
 _OTHER = _set(
     "id index row rank record year month day date time week hour depth elevation altitude lat latitude lon long "
     "longitude length weight mass height age area ph temperature temp percent percentage pct proportion share "
-    "relative cumulative replicate rep unnamed notes note comment comments remarks richness individual specimen"
+    "relative cumulative replicate rep unnamed notes note comment comments remarks richness individual specimen "
+    "moisture humidity salinity rainfall precipitation conductivity slope aspect distance diameter dbh biomass cover "
+    "easting northing start end position visit treatment effort duration taxid tag mean average median"
 )
+_SCALED = _set("percent percentage pct proportion share relative cumulative mean average median")
+_TALLIED = _set("individual specimen organism record read total")
 _FILLER = _set("of the id name names code seen observed scientific common latin")
 _TOTAL = re.compile(r"(grand |row |column |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|somme)\b.{0,20}", re.I)
+_SUMMARY = re.compile(
+    r"(?i:(species )?richness|(total|(number|no\.?) of) (species|types|taxa|individuals))|Mean|Average|Median|__\w+"
+)
+_UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]$|[ _.](m|cm|mm|km|m2|ha|g|mg|kg|bp|ppt|ppm|min)$")
+_LATIN = re.compile(r"[A-Z][a-z]+[ ._]([a-z]{2,}(a|ae|i|is|us|um|ns|es|x|or)|spp?\.?)|[ACGT]{20,}")
+_YEAR = re.compile(r"(19|20)\d\d")
 _MISSING = re.compile(r"n/?a|n\.[ad]\.|nan|null|none|[-+]?inf(inity)?|[-–—?.]+|#[a-z/0]+[!?]|#n/a|[<>~≥≤] ?\d+", re.I)
 
 
@@ -61,22 +71,41 @@ def role(heading: str) -> Role:
     if core & _TYPE and core <= _TYPE | _COUNT:
         counts_types = core & _TYPES or (words[0] in _COUNT and "species" in core)
         return Role.MULTIPLICITY if counts_types else Role.OTHER if words[-1] in ("no", "number") else Role.COUNT
-    if core <= _COUNT:
+    if core <= _COUNT or (core <= _COUNT | _TALLIED and words[-1] in ("count", "counts", "abundance")):
         return Role.COUNT
     if core <= _SIZE | _COUNT | _TYPE and core & _SIZE and "allele" not in core:
         return Role.SIZE
     if is_total(heading):
         return Role.TOTAL
-    is_other = core & _OTHER and len(core - _OTHER - _COUNT) <= 1 and not any(map(str.isdecimal, core))
-    return Role.OTHER if is_other and (core <= _OTHER | _COUNT or words[-1] in _OTHER) else Role.UNKNOWN
+    return Role.OTHER if _is_measurement(_words(_UNIT.sub("", heading))) else Role.UNKNOWN
+
+
+def _is_measurement(words: list[str]) -> bool:
+    core = set(words) - _FILLER
+    if not words or any(map(str.isdecimal, core)):
+        return False
+    if words[-1] in ("count", "counts"):
+        return bool(core & _SCALED)
+    if core & _OTHER and core <= _OTHER | _COUNT:
+        return True
+    return (words[-1] in _OTHER or words[-1] == "code") and len(core - _OTHER - _COUNT) <= 1
 
 
 def series_role(names: list[str]) -> Role:
-    """Whether names such as `site 1`, `site 2` or `OTU_7`, `OTU_9` are those of sites or of types."""
-    firsts = {next(iter(_words(name)), "") for name in names}
-    if not firsts:
+    """Whether names such as `site 1`, `2019`, `OTU_7` or `Quercus alba` are those of sites or of types."""
+    if not names:
         return Role.UNKNOWN
-    return Role.TYPE if firsts <= _TYPE else Role.SITE if firsts <= _SITE else Role.UNKNOWN
+    firsts = {next(iter(_words(name)), "") for name in names}
+    # Epithets differ, where "North area" and "South area" do not.
+    epithets = {_words(name)[-1] for name in names if _LATIN.fullmatch(name)}
+    if firsts <= _TYPE or len(epithets) >= max(3, len(names) / 2):
+        return Role.TYPE
+    return Role.SITE if all(_YEAR.fullmatch(name) or _SITE & set(_words(name)) for name in names) else Role.UNKNOWN
+
+
+def is_summary(label: str) -> bool:
+    """Whether a row's label says that it describes the sample, and is no type."""
+    return _SUMMARY.fullmatch(label) is not None
 
 
 def is_total(label: str) -> bool:

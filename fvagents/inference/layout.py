@@ -18,11 +18,15 @@ class Table:
     """The data rows of a file under their headings. `notes` gathers what was left out or taken for granted.
 
     `header` is the number of the header's row, from 1; 0 says that there is none, and None that it is to be found.
-    `wanted` holds the headings that the user asked for.
+    `wanted` holds the headings that the user asked for; `skip` and `keep` name columns or rows that are not, or
+    are, to be counted.
     """
 
-    def __init__(self, cells: Cells, header: int | None, wanted: Sequence[str]) -> None:
+    def __init__(
+        self, cells: Cells, header: int | None, wanted: Sequence[str], skip: Sequence[str], keep: Sequence[str]
+    ) -> None:
         self.cells = cells
+        self.kept = {*keep, *wanted}
         self.notes: list[str] = []
         rows = np.flatnonzero(cells.codes.any(axis=1))
         if not len(rows):
@@ -42,6 +46,10 @@ class Table:
         if not len(self.rows):
             raise InputError("it has a header or a title but no rows of data")
         self._name_columns(head)
+        for name in keep:
+            self._locate(name)
+        self._skip(skip)
+        self._classify_columns(keep)
         self._drop_totals()
 
     def _drop_comments(self) -> None:
@@ -71,7 +79,40 @@ class Table:
                 "put quotes round a label that holds the separator, and write numbers without separators"
             )
         self.names = names
-        self.roles = [role(name) if self.has_header else Role.UNKNOWN for name in names]
+
+    def _locate(self, name: str) -> tuple[int | None, np.ndarray]:
+        """The column of this name or number, or else the rows with this label, or named like `row 5`."""
+        column, is_named = self.find(name), np.zeros(len(self.rows), dtype=bool)
+        if column is None and (numbered := re.fullmatch(r"row (\d+)", name)):
+            is_named = self.rows == int(numbered[1]) - 1
+        elif column is None and name in self.cells.texts:
+            code = self.cells.texts.index(name)
+            is_named = (self.codes == code).any(axis=1) & (self.cells.kinds[code] == TEXT)
+        if column is None and not is_named.any():
+            raise InputError(f"no column or row is called {quoted(name)}; give a heading, a label, or such as 'row 5'")
+        return column, is_named
+
+    def _skip(self, names: Sequence[str]) -> None:
+        for column, is_named in [self._locate(name) for name in names]:
+            self.codes[is_named] = 0
+            if column is not None:
+                self.codes[:, column], self.names[column] = 0, ""
+        if names:
+            is_left = self.codes.any(axis=1)
+            self.rows, self.codes = self.rows[is_left], self.codes[is_left]
+            self.notes.append(f"Skipped {', '.join(map(quoted, names))}, as asked.")
+        if not len(self.rows):
+            raise InputError("--skip leaves nothing to count")
+
+    def _classify_columns(self, keep: Sequence[str]) -> None:
+        self.roles = [role(name) if self.has_header else Role.UNKNOWN for name in self.names]
+        pair = [column for column, name in enumerate(self.names) if name.lower() in ("x", "y")]
+        for column in pair if len(pair) == 2 and len(self.names) > 3 else ():
+            self.roles[column] = Role.OTHER  # Together they are coordinates.
+        self._kept_columns = set(map(self.find, self.kept))
+        for kept in map(self.find, keep):
+            if kept is not None:
+                self.roles[kept] = Role.UNKNOWN
         self.used = np.flatnonzero(self.codes.any(axis=0)).tolist()
         is_numeric = _mostly_numbers(self.cells, self.codes)
         self.numeric = [column for column in self.used if is_numeric[column]]
@@ -85,6 +126,8 @@ class Table:
         for index in (-1, 0, int(np.nan_to_num(self.values(self.numeric[-1])).argmax())):
             words = [self.cells.texts[code] for code in self.codes[index] if self.cells.kinds[code] == TEXT]
             is_named = any(map(is_total, words))
+            if self.kept & {*words, f"row {self.rows[index] + 1}"}:
+                continue
             if not is_named and (words or self.codes[index, self.used[0]] or len(self.used) < 2):
                 continue
             values = np.nan_to_num(self.cells.values[self.codes[:, self.numeric]], posinf=0, neginf=0)
@@ -96,7 +139,7 @@ class Table:
             if is_named and index == -1 and stated.any() and (stated >= others.max(axis=0)).all():
                 raise InputError(
                     f"row {self.rows[index] + 1} looks like a total but is not the sum of the other rows; "
-                    "remove it, or rename it if it is a type"
+                    f"give --skip {words[0]!r} to leave it out, or --keep {words[0]!r} if it is a type"
                 )
 
     def title(self, column: int) -> str:
@@ -112,13 +155,9 @@ class Table:
         """The error for a column that is not there."""
         return InputError(f"there is no column {quoted(name)}; the columns are {self.titles(self.used)}")
 
-    def note_sum(self, counts: np.ndarray) -> None:
-        """Point out a last count that may be a total."""
-        if len(counts) > 3 and 2 * counts[-1] == counts.sum():
-            self.notes.append(
-                f"Row {self.rows[-1] + 1} equals the sum of the others and was counted as a type; "
-                "remove it if it is a total."
-            )
+    def is_kept(self, column: int) -> bool:
+        """Whether the user named the column as one to read."""
+        return column in self._kept_columns
 
     def by_label(self, label: int, counts: np.ndarray) -> np.ndarray:
         """The rows' counts, added up for each label in the column."""
@@ -129,6 +168,14 @@ class Table:
                 "name it, or give --shape counts to take each row as a type"
             )
         if self.repeats(label):
+            first = self.used[0]
+            # A last column of repeated names, after one that tells all rows apart, may only classify them.
+            is_note = first in self.textual and label > max(self.numeric) and not self.is_kept(label)
+            if is_note and not self.repeats(first) and self.roles[first] is not Role.SITE:
+                raise InputError(
+                    f"the types may be the rows (give --skip {self.names[label] or label + 1!r}) "
+                    f"or the labels in {self.title(label)} (give --skip {first + 1})"
+                )
             self.notes.append("Rows with the same label were added up.")
         return np.bincount(codes, weights=counts)
 
@@ -217,7 +264,9 @@ def _find_header(cells: Cells, rows: np.ndarray, wanted: Sequence[str]) -> tuple
     if not len(numeric):
         # Among labels only its words set a header apart, and it does not come again.
         for row in filter(is_wide, top[:20]):
-            if is_familiar(row) and (cells.codes == cells.codes[row]).all(axis=1).sum() == 1:
+            label = texts[row][used[0]]
+            is_heading = is_familiar(row) and (len(used) > 1 or label in wanted or role(label) is Role.TYPE)
+            if is_heading and (cells.codes == cells.codes[row]).all(axis=1).sum() == 1:
                 above = [other for other in top if other < row and is_wide(other)]
                 if follows_gap(row) or all(" " in texts[other][used[0]] for other in above[:3]) * (len(above) < 3):
                     return row, row + 1

@@ -8,15 +8,18 @@ import numpy as np
 
 from fvagents.checks import choice, whole
 from fvagents.errors import InputError
+from fvagents.inference import doubts
 from fvagents.inference.cells import read_cells
 from fvagents.inference.headings import Role
-from fvagents.inference.layout import Table, plural_rows, quoted
+from fvagents.inference.layout import Table, plural_rows
 from fvagents.inference.sample import as_sample
 from fvagents.inference.sites import sites_and_types, types_lie_in
 from fvagents.theory.spectrum import Spectrum
 
 SHAPES = ("counts", "labelled", "spectrum", "labels", "table")
 
+# Columns by heading or by number from 1, or rows by label.
+Names = str | int | Sequence[str | int] | None
 # How the file was read, and the counts or their spectrum.
 Reading = tuple[str, np.ndarray | Spectrum]
 
@@ -25,7 +28,9 @@ def read_counts(
     path: str | PathLike[str],
     *,
     shape: str | None = None,
-    column: str | int | Sequence[str | int] | None = None,
+    column: Names = None,
+    skip: Names = None,
+    keep: Names = None,
     types: str | None = None,
     header: int | None = None,
     sheet: str | None = None,
@@ -38,6 +43,7 @@ def read_counts(
     - `shape`: "counts" (one a line), "labelled" (label and count), "spectrum" (size and number of types),
       "labels" (one item a row) or "table" (sites and types).
     - `column`: the column or columns to read, by heading or by number from 1; in a table, the sites to pool.
+    - `skip`, `keep`: columns, or rows by label or as "row 5", to leave out, or to count however they look.
     - `types`: whether a table's types are its "rows" or its "columns".
     - `header`: the number of the header's row, or 0 if there is none.
     - `sheet`: the name of a workbook's sheet.
@@ -47,25 +53,29 @@ def read_counts(
     choice("shape", shape, (*SHAPES, None))
     choice("types", types, ("rows", "columns", None))
     header = None if header is None else whole("header", header)
-    columns = column if isinstance(column, list | tuple) else [] if column is None else [column]
-    wanted = list(dict.fromkeys(str(name).strip() for name in columns))
+    wanted, skipped, kept = map(_names, (column, skip, keep))
     file = Path(path).expanduser()
     try:
         if not file.exists():
             raise InputError("there is no such file or folder")
         if file.is_dir() or file.name == "measure.parquet":
-            if wanted or {shape, types, header, sheet} != {None}:
+            if wanted or skipped or kept or {shape, types, header, sheet} != {None}:
                 raise InputError("a run has one set of counts, so the options for reading files do not apply")
             return _read_run(file / "measure.parquet" if file.is_dir() else file)
         if types and shape not in (None, "table"):
             raise InputError(f"--types applies to tables, not to --shape {shape}")
         cells = read_cells(file, sheet, split_at_spaces=shape != "labels" or bool(wanted))
-        table = Table(cells, header, wanted)
+        table = Table(cells, header, wanted, skipped, kept)
         how, counts = _read(table, "table" if types else shape, wanted, types, header is not None)
         source = " ".join([f"{how}{f' ({cells.form})' if cells.form else ''}.", *table.notes])
         return _with_source(counts, source)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _names(given: Names) -> list[str]:
+    names = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return list(dict.fromkeys(str(name).strip() for name in names))
 
 
 def _read_run(file: Path) -> Spectrum:
@@ -100,7 +110,8 @@ def _read(table: Table, shape: str | None, wanted: list[str], types: str | None,
     if shape == "spectrum":
         return _spectrum(table, *_spectrum_columns(table, chosen, numbers))
     if shape == "labels":
-        return _labels(table, chosen or [_one(table, _label_columns(table) or columns, "labels")], header_given)
+        labels = chosen or [_one(table, _label_columns(table) or columns, "labels")]
+        return _labels(table, labels, header_given, shape_given=True)
     if shape == "labelled":
         return _labelled(table, *_labelled_columns(table, chosen, numbers))
     if len(table.rows) == 1 and len(columns) > 2 and columns == table.numeric and not table.has_header:
@@ -131,10 +142,7 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
     elif not numbers:
         column = _one(table, labels or table.used, "counts or the labels")
         if column in table.numeric and len(table.used) == 1:
-            raise InputError(
-                f"the numbers in {table.title(column)} may be counts (--shape counts) "
-                "or the labels of single items (--shape labels)"
-            )
+            raise _counts_or_labels(table, column)
         if len(table.used) > 1 and (roles[column] is Role.SITE or not table.repeats(column)):
             raise InputError(f"no column looks like counts; name one of {table.titles(table.used)} with --column")
         return _labels(table, [column], header_given)
@@ -159,7 +167,12 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
             f"{table.title(numbers[0])} looks like half of a spectrum; add the other column, "
             "or give --shape counts if each row is one type"
         )
+    if not counted and not chosen and not has_repeats:
+        doubts.check_left_out(table, [*labels, *numbers], "rows")
     if not labels:
+        is_other = roles[numbers[0]] in (Role.OTHER, Role.SITE) and bool(table.names[numbers[0]]) and not chosen
+        if not counted and (is_other or doubts.may_be_labels(table, numbers[0])):
+            raise _counts_or_labels(table, numbers[0])
         return _counts(table, numbers[0])
     label = _label_column(table, labels)
     if table.repeats(label) and not counted and not chosen:
@@ -173,6 +186,13 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
             "or give --shape labelled to take them as the types"
         )
     return _labelled(table, label, numbers[0])
+
+
+def _counts_or_labels(table: Table, column: int) -> InputError:
+    return InputError(
+        f"the numbers in {table.title(column)} may be counts (--shape counts) "
+        "or the labels of single items (--shape labels)"
+    )
 
 
 def _read_two_numbers(table: Table, numbers: list[int], labels: list[int]) -> Reading | None:
@@ -273,14 +293,14 @@ def _one(table: Table, columns: list[int], what: str) -> int:
 
 def _counts(table: Table, column: int) -> Reading:
     counts = table.counts([column])[:, 0]
-    table.note_sum(counts)
+    doubts.check_rows(table, counts[:, None])
     table.note_unread([column])
     return f"one count a line, in {table.title(column)}", counts
 
 
 def _labelled(table: Table, label: int, count: int) -> Reading:
     counts = table.counts([count])[:, 0]
-    table.note_sum(counts)
+    doubts.check_rows(table, counts[:, None])
     table.note_unread([label, count])
     return f"labels in {table.title(label)} with counts in {table.title(count)}", table.by_label(label, counts)
 
@@ -302,14 +322,13 @@ def _spectrum(table: Table, size: int, number: int) -> Reading:
     return how, Spectrum(sizes, multiplicities)
 
 
-def _labels(table: Table, columns: list[int], header_given: bool) -> Reading:
+def _labels(table: Table, columns: list[int], header_given: bool, shape_given: bool = False) -> Reading:
     counts = np.bincount(table.codes[:, columns].ravel())
-    texts, first = table.cells.texts, table.codes[0, columns[0]]
+    texts = table.cells.texts
     if counts[0]:
         table.notes.append(f"Skipped {plural_rows(counts[0])} with no label.")
-    if first and counts[first] == 1 and not table.has_header and not header_given:
-        row = table.rows[0] + 1
-        table.notes.append(f"{quoted(texts[first])} in row {row} was counted; if it is a heading, give --header {row}.")
+    if not table.has_header and not header_given:
+        doubts.check_first_label(table, columns[0], counts, shape_given)
     counts[0] = 0
     table.note_unread(columns)
     for code in np.flatnonzero(counts).tolist():

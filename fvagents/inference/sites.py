@@ -3,11 +3,12 @@
 import numpy as np
 
 from fvagents.errors import InputError
+from fvagents.inference import doubts
 from fvagents.inference.headings import Role, series_role
 from fvagents.inference.layout import Table, plural_rows, quoted
 
-_NOT_COUNTS = (Role.OTHER, Role.SITE, Role.MULTIPLICITY)
-_VAGUE = ("name", "names", "label", "code", "category")
+_NOT_COUNTS = (Role.OTHER, Role.SITE, Role.TYPE, Role.MULTIPLICITY)
+_VAGUE = ("name", "names", "label", "code", "category", "block", "locus")
 
 
 def sites_and_types(table: Table, wanted: list[str], types: str | None) -> tuple[str, np.ndarray]:
@@ -41,13 +42,16 @@ def sites_and_types(table: Table, wanted: list[str], types: str | None) -> tuple
             )
     if wanted and types == "rows":
         numbers = sorted({column for column in map(table.find, wanted) if column is not None})
-    elif wanted:
-        is_kept = np.isin(row_names, wanted)
-        table.rows, table.codes = table.rows[is_kept], table.codes[is_kept]
-    if not (wanted and types == "rows"):
+    else:
+        doubts.check_left_out(table, [names, *numbers], types)
         numbers = _without_totals(table, numbers)
+        doubts.check_counted(table, numbers, types)
         table.note_unread([names, *numbers])
+        if wanted:
+            is_kept = np.isin(row_names, wanted)
+            table.rows, table.codes = table.rows[is_kept], table.codes[is_kept]
     counts = table.counts(numbers, blank_is_zero=True)
+    doubts.check_rows(table, counts)
     if blanks := counts.size - np.count_nonzero(table.codes[:, numbers]):
         table.notes.append(f"Blank cells ({blanks:,}) were taken as 0.")
     if types == "columns":
@@ -55,15 +59,14 @@ def sites_and_types(table: Table, wanted: list[str], types: str | None) -> tuple
         how = f"a table with a type in each of the columns {table.titles(numbers)}, summed over {sites}"
         return how, counts.sum(axis=0)
     totals = counts.sum(axis=1)
-    table.note_sum(totals)
     how = f"a table with a type in each row, summed over the columns {table.titles(numbers)}"
     return how, totals if names is None or table.roles[names] is not Role.TYPE else table.by_label(names, totals)
 
 
 def _name_column(table: Table) -> int | None:
     """The column that names a table's rows."""
-    named = [column for column in table.used if table.roles[column] is Role.TYPE]
-    named += [column for column in table.used if table.roles[column] is Role.SITE]
+    named = [column for column in table.used if table.roles[column] in (Role.TYPE, Role.SITE)]
+    named.sort(key=lambda c: (table.names[c].lower() in _VAGUE and c in table.numeric, table.roles[c] is Role.SITE))
     first = table.used[0]
     is_index = table.roles[first] is Role.OTHER
     return next(iter(named + table.textual), first if is_index else None)
@@ -85,14 +88,16 @@ def types_lie_in(table: Table, numbers: list[int]) -> str | None:
 
 def _without_totals(table: Table, numbers: list[int]) -> list[int]:
     """The columns, less one that adds up the others."""
-    counts = table.counts(numbers, blank_is_zero=True)
+    counts = np.nan_to_num(table.cells.values[table.codes[:, numbers]], posinf=0, neginf=0)
     is_sum = (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)
     for column, adds_up in zip(numbers, is_sum, strict=True):
         is_named = table.roles[column] in (Role.TOTAL, Role.COUNT)
+        if table.is_kept(column):
+            continue
         if adds_up and (is_named or (len(numbers) > 2 and len(counts) > 9)):
             return [other for other in numbers if other != column]
+        if adds_up and len(numbers) > 2 and len(counts) > 2 and column in (numbers[0], numbers[-1]):
+            raise doubts.column_in_doubt(table, column, "equals the sum of the other columns")
         if table.roles[column] is Role.TOTAL and len(numbers) > 1:
-            raise InputError(
-                f"{table.title(column)} is not the sum of the other columns; remove it, or name columns with --column"
-            )
+            raise doubts.column_in_doubt(table, column, "is not the sum of the other columns")
     return numbers

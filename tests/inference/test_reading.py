@@ -99,6 +99,16 @@ SAME_COUNTS = [
     ("site,oak,ash,fir,elm,who/north,4,0,1,0,me/south,3,3,0,1,me", {}),
     ("label,Group,numOtus,Otu1,Otu2,Otu3,Otu4/0.03,A,4,4,0,1,0/0.03,B,4,3,3,0,1", {"types": "columns"}),
     ("sep=,/species/" + "/".join("aaaaaaabbbcd"), {}),
+    ("OTU9/" + "OTU10/" * 7 + "OTU2/" * 3 + "OTU3", {}),
+    ("birch/" + "oak/" * 7 + "ash/" * 3 + "fir", {"shape": "labels"}),
+    ("scientificName,year,individualCount/oak,2001,4/oak,2002,3/ash,2001,3/fir,2001,1/elm,2002,1", {}),
+    ("site,x,y,Depth (m),slope,oak,ash,fir,elm/A,12,5,3,9,4,0,1,0/B,30,6,2,8,3,3,0,1", {}),
+    ("site,block,oak,ash,fir,elm/A,1,4,0,1,0/B,2,3,3,0,1", {}),
+    ("species,taxonomy_id,north,south/oak,38942,4,3/ash,38873,0,3/fir,45372,1,0/elm,24735,0,1", {}),
+    ("id,species,north,south/3,oak,4,3/1,ash,0,3/4,fir,1,0/2,elm,0,1", {}),
+    (",Quercus alba,Acer rubrum,Abies alba,Ulmus sp./A,4,0,1,0/B,3,3,0,1", {"shape": "table"}),
+    (",North plot,South plot/oak,4,3/ash,0,3/fir,1,0/elm,0,1", {}),
+    (",2019,2020/oak,4,3/ash,0,3/fir,1,0/elm,0,1", {}),
 ]
 
 
@@ -149,12 +159,52 @@ def test_counts_as_people_keep_them(read, text, options):
         ("No.,abundance/1,30/2,9/3,1", {}, "--shape spectrum.*--shape labelled"),
         ("name,oak,ash/north,3,1/south,1,0", {}, "--types rows"),
         ("sample,allele1,allele2/a,120,122/b,120,120", {}, "genotypes"),
+        ("species,count/oak,7", {"skip": "okk"}, "no column or row is called 'okk'"),
+        (",North area,South area,East area/oak,1,0,2/ash,3,4,1", {}, "--types rows"),
         ("7/3", {"shape": "list"}, "shape must be one of"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text.replace("/", "\n"), **options)
+
+
+TREES = "oak,4,3/ash,0,3/fir,1,0/elm,0,1"
+LISTED = "species,count/oak,7/ash,3/fir,1/elm,1"
+
+
+@pytest.mark.parametrize(
+    ("text", "hint", "options"),
+    [
+        ("Baum/" + "oak/" * 7 + "ash/" * 3 + "fir/elm", "--header 1", {"header": 1}),
+        ("time/" + "the/" * 7 + "of/" * 3 + "and", "--header 0", {"header": 0}),
+        ("120/" * 7 + "122/" * 3 + "124/130", "--shape labels", {"shape": "labels"}),
+        ("7/3/1/1/12", "--skip 'row 5'", {"skip": "row 5"}),
+        (f"{LISTED}/All,12", "--skip 'All'", {"skip": "All"}),
+        (f"{LISTED}/Total,12/Mean,3", "--skip 'Total' --skip 'Mean'", {"skip": ["Total", "Mean"]}),
+        (f"{LISTED}/__no_feature,500", "--skip '__no_feature'", {"skip": "__no_feature"}),
+        ("species,count/oak,7/ash,3/fir,1/Richness,1", "--keep", {"keep": "Richness"}),
+        (f"species,north,south/{TREES}/All,5,7", "--skip 'All'", {"skip": "All"}),
+        (f"species,north,south/year,2019,2020/{TREES}", "--skip 'year'", {"skip": "year"}),
+        ("species,a,b,All/oak,4,3,7/ash,0,3,3/fir,1,0,1/elm,0,1,1", "--skip 'All'", {"skip": "All"}),
+        (f"species,day,night/{TREES}", "--keep 'day'", {"keep": "day"}),
+        ("document,the,of,time,and/d1,4,0,1,0/d2,3,3,0,1", "--keep 'time'", {"keep": "time"}),
+        ("site,Jahr,oak,ash,fir,elm/A,2019,4,0,1,0/B,2020,3,3,0,1", "--skip 'Jahr'", {"skip": "Jahr"}),
+        ("site,Hang,sp1,sp2,sp3,sp4/A,12,4,0,1,0/B,30,3,3,0,1", "--skip 'Hang'", {"skip": "Hang"}),
+        ("site,fence,who,oak,ash,fir,elm/A,1,me,4,0,1,0/B,2,me,3,3,0,1", "--skip 'fence'", {"skip": 2}),
+        ("species,AOU,a,b/oak,3894,4,3/ash,3887,0,3/fir,4537,1,0/elm,2473,0,1", "--skip 'AOU'", {"skip": "AOU"}),
+        (",count,genus/ASV1,7,A/ASV2,3,A/ASV3,1,B/ASV4,1,B", "--skip 'genus'", {"skip": "genus"}),
+    ],
+)
+def test_a_doubt_is_refused_with_the_option_that_settles_it(read, text, hint, options):
+    text = text.replace("/", "\n")
+    with pytest.raises(InputError, match=hint):
+        read(text)
+    assert read(text, **options).counts.tolist() == [7, 3, 1, 1]
+
+
+def test_an_abundant_type_is_no_identifier(read):
+    assert read("site,oak,sp2,ash\nA,5000,2000,0\nB,5100,2010,1\n").counts.tolist() == [10100, 4010, 1]
 
 
 def test_the_source_says_what_was_assumed(read):
@@ -168,8 +218,7 @@ def test_the_source_says_what_was_assumed(read):
         "'NA' was",
     ):
         assert part in source
-    assert "--header 1" in read("Baum\noak\noak\n").source
-    assert "Row 5 equals the sum" in read("7\n3\n1\n1\n12\n").source
+    assert "Skipped 'row 5', as asked" in read("7\n3\n1\n1\n12\n", skip="row 5").source
 
 
 @pytest.mark.parametrize("text", ['oak,"1,200"', "oak;1\xa0200", "oak;1'200", "oak,1.2e3", "oak,１２００"])
@@ -180,10 +229,10 @@ def test_spellings_of_a_number(read, text):
 def test_gzip_and_encodings(read):
     text = "species,count\nérable,7\nèrable,3\n"
     assert read(gzip.compress(text.encode()), "counts.CSV.GZ").to_dict() == {3: 1, 7: 1}
-    assert read(text.encode("cp1252")).to_dict() == {3: 1, 7: 1}
     assert read("é\ne\u0301\n é \n").to_dict() == {3: 1}
-    with pytest.raises(InputError, match="UTF-8"):
-        read(text.encode("utf-16"))
+    for content in (text.encode("cp1252"), text.encode("utf-16"), "7\n3\n".encode("utf-16-le")):
+        with pytest.raises(InputError, match="UTF-8"):
+            read(content)
     with pytest.raises(InputError, match="gzip"):
         read(gzip.compress(text.encode())[:-9], "counts.gz")
 
@@ -256,11 +305,18 @@ def count_files(draw):
 @given(count_files())
 def test_a_file_is_read_rightly_or_asks_for_its_shape(read, file):
     counts, text, shape = file
-    assert read(text, shape=shape).to_dict() == Counter(counts)
-    try:
-        assert read(text).to_dict() == Counter(counts)
-    except InputError as error:
-        assert f"--shape {shape}" in str(error)
+    for options in ({"shape": shape}, {}):
+        try:
+            found = read(text, **options)
+        except InputError as error:
+            if "may be a heading" in str(error):
+                found = read(text, header=0, **options)
+            elif doubt := re.search(r"(row \d+) equals the sum", str(error)):
+                found = read(text, shape=shape, keep=doubt[1])
+            else:
+                assert f"--shape {shape}" in str(error) and not options
+                continue
+        assert found.to_dict() == Counter(counts)
 
 
 @SEEDED
@@ -300,6 +356,8 @@ PIECES = [
             "shape": st.sampled_from(SHAPES),
             "column": st.lists(st.sampled_from([1, 2, 3, "a", "count", "species"]), max_size=2),
             "header": st.integers(0, 2),
+            "skip": st.sampled_from([1, 2, "a", "row 2"]),
+            "keep": st.sampled_from([1, "a", "species"]),
         },
     ),
 )
