@@ -13,7 +13,7 @@ from fvagents.inference import Spectrum, fit, neutrality_tests, read_counts
 
 
 def _sample(n: int) -> Spectrum:
-    return Spectrum(EwensPitman(0.5, 10).sample_spectrum(n, rng=1))
+    return EwensPitman(0.5, 10).sample_spectrum(n, rng=1)
 
 
 def _estimates_and_intervals(spectrum: Spectrum) -> object:

@@ -96,10 +96,11 @@ def _matching_law(alphas: np.ndarray, news: np.ndarray, olds: np.ndarray, m: int
         variance = max(grown * (math.expm1(growth + bend) + grown * math.expm1(bend)), 0.0)
         excess = variance / (mean * (1 - mean / m)) - 1 if mean < m else 0.0
         if m > 1 and excess > 1e-6:
-            laws[:, i] = float(m), mean / m, max((m - 1) / excess - 1, 1e-6)
+            trials, laws[2, i] = float(m), max((m - 1) / excess - 1, 1e-6)
         else:
             trials = min(max(np.rint(mean**2 / max(mean - variance, 1e-300)), np.ceil(mean)), m)
-            laws[:, i] = trials, mean / trials, 0.0
+        # Assigning a slice instead would take Numba two seconds to compile.
+        laws[0, i], laws[1, i] = trials, mean / trials
     return laws
 
 

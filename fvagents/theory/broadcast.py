@@ -46,6 +46,9 @@ class LawArray:
             raise InputError("an array of parameters must hold at least one value")
         self.members = members
 
+    def __repr__(self) -> str:
+        return f"<array of laws of shape {self.members.shape}, from {self.members.flat[0]!r}>"
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_") or not callable(getattr(self.members.flat[0], name)):
             raise AttributeError(f"an array of laws has no attribute {name!r}; each of its `members` may")

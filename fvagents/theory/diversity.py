@@ -22,6 +22,9 @@ from fvagents.theory.urn_state import UrnState
 # Tails are sums over cells in z, so narrow that the midpoint rule is exact in double precision.
 _CELL = 2.0**-41
 _LOWEST, _HIGHEST = -900.0, 700.0
+_STEPS = np.arange(-255.5, 256) / 64
+_SHARES = 1 / (1 + np.exp(-np.pi * np.sinh(_STEPS)))
+_WEIGHTS = np.pi / 64 * np.cosh(_STEPS) * _SHARES * _SHARES[::-1]
 
 
 class Diversity(Law):
@@ -71,16 +74,28 @@ class Diversity(Law):
         """The density."""
         return np.exp(self.logpdf(x))
 
-    def expect(self, func: Callable[[np.ndarray], Any] = np.positive) -> float:
-        """E func(X) for a smooth function of arrays, by the tanh-sinh rule over the quantiles."""
-        steps = np.arange(0.5, 256) / 64
-        tails = 1 / (1 + np.exp(np.pi * np.sinh(steps)))
-        weights = np.pi / 64 * np.cosh(steps) * tails * (1 - tails)
-        return float(weights @ (func(np.maximum(self.ppf(tails), 1e-308)) + func(self.isf(tails))))
-
     def entropy(self) -> float:
         """The differential entropy, in nats."""
-        return -self.expect(self.logpdf)
+        return -float(_WEIGHTS @ self.logpdf(self._nodes(0.0, math.inf)[0]))
+
+    def _expect(self, func: Callable[[Any], Any], lb: float, ub: float) -> tuple[float, float]:
+        nodes, chance = self._nodes(lb, ub)
+        if not chance:
+            return math.nan, 0.0
+        terms = _WEIGHTS * np.array([func(x) for x in nodes.tolist()], dtype=float)
+        # The odd and the even nodes are two coarser rules, which agree unless func jumps or kinks.
+        if abs(terms[::2].sum() - terms[1::2].sum()) > 1e-6 * np.abs(terms).sum():
+            raise InputError("func is not smooth enough to integrate; give lb and ub for each of its smooth pieces")
+        return float(terms.sum()), chance
+
+    def _nodes(self, lb: float, ub: float) -> tuple[np.ndarray, float]:
+        """The quantiles between the bounds at which the tanh-sinh rule looks, and the chance between the bounds."""
+        below, up_to = self.cdf([lb, ub])
+        from_on, above = self.sf([lb, ub])
+        chance = float(up_to - below if up_to < 0.5 else from_on - above)
+        lower, upper = below + chance * _SHARES, above + chance * _SHARES[::-1]
+        nodes = np.r_[self.ppf(lower[lower < upper]), self.isf(upper[lower >= upper])]
+        return np.clip(nodes, max(lb, 1e-308), ub), chance
 
     def _powers(self, orders: list[Any]) -> list[Any]:
         state = self._state

@@ -17,7 +17,7 @@ from fvagents.theory.law import generator, numbers
 from fvagents.theory.new_blocks import NewBlocks
 from fvagents.theory.sampling_formula import expected_counts, log_chance
 from fvagents.theory.special import log_size_weight
-from fvagents.theory.spectrum import as_spectrum
+from fvagents.theory.spectrum import Spectrum, as_spectrum
 from fvagents.theory.urn_state import (
     MOST_ITEMS,
     UrnState,
@@ -38,7 +38,7 @@ class EwensPitman:
     α = 0 is Ewens's model; or α < 0 and θ = -κα, for κ species. K_n is the number of blocks among n items,
     and M_j the number of size j.
 
-    `counts` lists block sizes, or maps each size to its number of blocks. Other arguments, α and θ among
+    `counts` lists block sizes, or is a `Spectrum` or a population's measure. Other arguments, α and θ among
     them, may be arrays, which broadcast; only the samplers of whole partitions need single values.
     """
 
@@ -142,9 +142,9 @@ class EwensPitman:
         """The block sizes of a random partition of n items, in order of appearance, in about K_n steps."""
         return sample_sizes(*self._single(), item_count("n", n), generator(rng))
 
-    def sample_spectrum(self, n: int, rng: Any = None) -> dict[int, int]:
+    def sample_spectrum(self, n: int, rng: Any = None) -> Spectrum:
         """The number of blocks of each size in a random partition; about n^(2/3) steps at most, if α ≥ 0."""
-        return sample_spectrum(*self._single(), item_count("n", n), generator(rng))
+        return Spectrum(sample_spectrum(*self._single(), item_count("n", n), generator(rng)))
 
     def sample_labels(self, n: int, rng: Any = None) -> np.ndarray:
         """The block of each of n items as the urn draws them, with blocks numbered from 0 as they open."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from fvagents.checks import fits_in_memory, whole
 from fvagents.errors import InputError
-from fvagents.theory.special import log1mexp
+from fvagents.theory.special import log1mexp, log_sum_exp
 
 LOG_HALF = -math.log(2)
 MOST_ORDER = 100
@@ -75,6 +75,23 @@ class Law(ABC):
 
     @abstractmethod
     def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray: ...
+
+    @abstractmethod
+    def _expect(self, func: Callable[[Any], Any], lb: float, ub: float) -> tuple[float, float]:
+        """E(func(X) | lb ≤ X ≤ ub), and the chance of that condition."""
+
+    def expect(
+        self, func: Callable[[Any], Any] | None = None, lb: Any = None, ub: Any = None, conditional: bool = False
+    ) -> float:
+        """E func(X) over lb ≤ X ≤ ub or, if `conditional`, given that.
+
+        As in scipy.stats, `func` gets an array from a discrete law, and single numbers from a continuous one.
+        """
+        low, high = self.support()
+        low = low if lb is None else max(low, float(numbers("lb", lb)))
+        high = high if ub is None else min(high, float(numbers("ub", ub)))
+        mean, chance = self._expect(func or np.positive, low, high) if low <= high else (math.nan, 0.0)
+        return mean if conditional else mean * chance if chance else 0.0
 
     def std(self) -> float:
         return math.sqrt(self.var())
@@ -191,14 +208,19 @@ class DiscreteLaw(Law):
             raise InputError(f"lam must be finite; got {lam!r:.200}")
         return np.vectorize(lambda one: self._log_mgf(float(one)) if one else 0.0, [float])(values)[()]
 
-    def expect(self, func: Callable[[np.ndarray], Any] = np.positive) -> float:
-        """E func(X), leaving out tails of chance 1e-30. `func` takes an array."""
-        low, high = int(self.ppf(1e-30)), int(self.isf(1e-30))
+    def _expect(self, func: Callable[[Any], Any], lb: float, ub: float) -> tuple[float, float]:
+        # Tails that hold less than 1e-30 of the chance between the bounds are left out.
+        first, last = math.ceil(lb), math.floor(min(ub, 2**61))
+        if first > last:
+            return math.nan, 0.0
+        least = np.array([min(self.logcdf(last), self.logsf(first - 1)) + math.log(1e-30)])
+        low, high = (int(np.clip(self._quantile(least, upper)[0], first, last)) for upper in (False, True))
         if high - low > MOST_TERMS:
             raise InputError(f"the law spreads over more than {MOST_TERMS:,} values; average over rvs instead")
-        k = np.arange(low, high + 1)
-        chances = self.pmf(k)
-        return float(np.sum(chances[chances > 0] * func(k[chances > 0].astype(float))))
+        k = np.arange(low, high + 1.0)
+        logs = self.logpmf(k)
+        total, possible = log_sum_exp(logs), logs > -np.inf
+        return float(np.sum(np.exp(logs[possible] - total) * func(k[possible]))), math.exp(total)
 
     def entropy(self) -> float:
         """Shannon's entropy, in nats."""
@@ -214,8 +236,7 @@ class DiscreteLaw(Law):
     def _quantile(self, log_chance: np.ndarray, upper: bool) -> np.ndarray:
         # Cantelli's inequality brackets every quantile. The slack makes ppf(cdf(k)) = k despite rounding.
         low, high = self.support()
-        with np.errstate(over="ignore"):
-            odds = np.exp((log1mexp(log_chance) - log_chance) * (-0.5 if upper else 0.5))
+        odds = np.exp(np.clip((log1mexp(log_chance) - log_chance) * (-0.5 if upper else 0.5), -600, 600))
         below = np.maximum(np.floor(self.mean() - self.std() * odds) - 2, low - 1).astype(np.int64)
         above = np.minimum(np.ceil(self.mean() + self.std() / odds) + 1, min(high, 2**61)).astype(np.int64)
         slack = 1e-12 * np.abs(log_chance) + 2e-16

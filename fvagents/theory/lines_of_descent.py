@@ -11,6 +11,7 @@ The first factors are multiplied out. The rest make a ratio of gamma functions, 
 """
 
 import cmath
+import itertools
 import math
 from functools import cached_property
 from typing import Any
@@ -42,6 +43,7 @@ class LinesOfDescent(MassLaw):
     def __init__(self, theta: float, t: float, start: int | None = None) -> None:
         self.theta = checks.number("theta", theta, least=0, most=1e6)
         self.t = checks.number("t", t, least=0, most=1e100)
+        start = None if start == math.inf else start
         self.start = None if start is None else checks.whole("start", start, most=1e12)
         if self.t < SHORTEST_TIME and (self.t or start is None):
             raise InputError(f"t must be at least {SHORTEST_TIME:g}, or 0 with a finite start; got {t!r}")
@@ -82,6 +84,12 @@ class LinesOfDescent(MassLaw):
             sign**order * math.exp(self._masses.log_sum(a, b, log_power) - whole) for sign, a, b in sides if a <= b
         )
 
+    def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        # Uneven times need a law for each step, so a few draws must not pay for all of its masses.
+        if self.start is not None or count > 10 or count**2 > 1e6 * self.t:
+            return super()._rvs(count, rng)
+        return np.array([_invert(u, self.theta, self.t) for u in rng.random(count).tolist()], np.int64)
+
     def _find_masses(self) -> Masses:
         low, high = self.support()
         noise = 1e-12 + 1e-15 * self.theta + 3e-14 / math.sqrt(self.t or 1)
@@ -89,6 +97,21 @@ class LinesOfDescent(MassLaw):
 
     def _log_mass(self, n: int) -> float:
         return _log_chance(float(n), self.theta, self.t, float(self.support()[1]))
+
+
+def _invert(u: float, theta: float, t: float) -> int:
+    """The value at which the masses, added outwards from the approximate mean, pass u. The start is infinite."""
+    least, beta = int(theta == 0), min((theta - 1) * t / 2, 700)
+    centre = max(round(2 / t * (beta / math.expm1(beta) if beta else 1)), least)
+    for distance in itertools.count():
+        mass = 0.0
+        for n in dict.fromkeys((centre + distance, centre - distance)):
+            if n >= least and u < (mass := mass + math.exp(_log_chance(float(n), theta, t, math.inf))):
+                return n
+        if not mass:
+            break  # Only rounding is left of u.
+        u -= mass
+    return centre
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Random weights: stick breaking, ranked weights, the gamma subordinator and the general urn."""
+"""Random weights: stick breaking, ranked weights and the general urn."""
 
 import math
 from collections.abc import Callable
@@ -42,6 +42,8 @@ def poisson_dirichlet(alpha: float, theta: float, k: int, rng: Any = None) -> We
     """
     (alpha, theta), k, rng = parameters(alpha, theta), _atom_count(k), generator(rng)
     count = _atom_count(2 * k + 32 + int(4 * abs(theta)), "the number of sticks that k and theta need")
+    # The weights fall ever more slowly as α nears 1, and this many sticks are the least that it then takes.
+    _atom_count(1 + int(10 * alpha * (k - 1) / (1 - alpha)), "the number of sticks that k and alpha need")
     weights, left = sticks(alpha, theta, count, -1.0, rng)
     while True:
         weights = np.sort(weights)[::-1]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fvagents.compiled import jit
+from fvagents.errors import InputError
 from fvagents.theory.special import (
     log_beta_binomial,
     log_rising,
@@ -50,6 +51,7 @@ def _block_terms(alpha: float, sizes: np.ndarray, repeats: np.ndarray, labelled:
 
 
 FIRST_ITEM = Spectrum({1: 1})
+_MOST_TERMS = 10**8
 
 
 def expected_counts(alpha: float, theta: float, sample: Spectrum, m: int, j: np.ndarray) -> np.ndarray:
@@ -61,20 +63,33 @@ def expected_counts(alpha: float, theta: float, sample: Spectrum, m: int, j: np.
     state = UrnState.given(alpha, theta, sample.n, sample.k)
     rest = UrnState(alpha, theta).new
     sizes, repeats = sample.sizes.astype(float), sample.multiplicities.astype(float)
-    means = _expected(alpha, state.new, rest, float(m), sizes, repeats, j.astype(float).ravel())
-    return means.reshape(j.shape)
+    wanted = j.astype(float).ravel()
+    reach = sizes.searchsorted(wanted, side="right")
+    if reach.sum() > _MOST_TERMS:
+        raise InputError(f"these sizes take {reach.sum():.1e} terms, and the limit is {_MOST_TERMS:.0e}; ask for fewer")
+    return _expected(alpha, state.new, rest, float(sample.n), float(m), sizes, repeats, wanted, reach).reshape(j.shape)
 
 
 @jit
 def _expected(
-    alpha: float, new: float, rest: float, m: float, sizes: np.ndarray, repeats: np.ndarray, j: np.ndarray
+    alpha: float,
+    new: float,
+    rest: float,
+    n: float,
+    m: float,
+    sizes: np.ndarray,
+    repeats: np.ndarray,
+    j: np.ndarray,
+    reach: np.ndarray,
 ) -> np.ndarray:
-    """Each block, present or new, gains a beta-binomial number of items. `rest` is θ + α."""
-    n = (sizes * repeats).sum()
+    """Each block, present or new, gains a beta-binomial number of items.
+
+    `rest` is θ + α, and `reach` the number of the sample's sizes up to each j.
+    """
     means = np.zeros(j.size)
     for place in range(j.size):
         size = j[place]
-        for i in range(np.searchsorted(sizes, size, side="right")):
+        for i in range(reach[place]):
             gain = size - sizes[i]
             log_share = log_beta_binomial(gain, m - gain, sizes[i] - alpha, rest + (n - sizes[i]))
             means[place] += repeats[i] * math.exp(log_share)

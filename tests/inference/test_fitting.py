@@ -98,7 +98,7 @@ def test_the_test_of_alpha_has_its_size():
 
 @pytest.mark.parametrize("alpha", [0, 0.5, 0.95])
 def test_a_billion_items(alpha):
-    fitted = fit(Spectrum(EwensPitman(alpha, 1000).sample_spectrum(10**9, rng=2)), level=0.999)
+    fitted = fit(EwensPitman(alpha, 1000).sample_spectrum(10**9, rng=2), level=0.999)
     (low, high), (least, most) = fitted.alpha_interval, fitted.theta_interval
     assert low <= alpha <= high < low + 0.02 and least < 1000 < most
     if alpha:

@@ -121,7 +121,7 @@ def test_nothing_drawn_and_the_impossible():
     assert_law(model.blocks_of_size(0, 1), {0: 1})
     assert (model.discovery(), model.logpmf([]), model.expected_spectrum(0, 1)) == (1, 0, 0)
     assert model.sample(0).size == model.sample_labels(0).size == model.sample_discoveries(0).size == 0
-    assert model.sample_spectrum(0) == {}
+    assert model.sample_spectrum(0).to_dict() == {}
     assert model.logpmf([2, 0, 1]) == model.logpmf(Counter("aab")) == model.logpmf(Spectrum({2: 1, 1: 1, 5: 0}))
     assert EwensPitman(-1, 2).logpmf([1, 1, 1]) == -math.inf
     law = model.blocks(9)
@@ -172,7 +172,7 @@ def test_sampler_of_all_counts(alpha, theta, cut):
 def test_counts_of_large_partitions(alpha, theta, n):
     model, rng = EwensPitman(alpha, theta), np.random.default_rng(3)
     assert plan_spectrum(model.alpha, model.theta, n)[1] > 0
-    spectra = [model.sample_spectrum(n, rng) for _ in range(150)]
+    spectra = [model.sample_spectrum(n, rng).to_dict() for _ in range(150)]
     assert {sum(j * repeats for j, repeats in spectrum.items()) for spectrum in spectra} == {n}
     assert_fits([sum(spectrum.values()) for spectrum in spectra], model.blocks(n), rng)
     for j in 1, 10:
@@ -287,9 +287,29 @@ HALF = EwensPitman(0.5, 1)
         (lambda: HALF.sample(10**14), "at most 1e\\+13 items"),
         (lambda: HALF.sample_labels(10**13), "GB"),
         (lambda: EwensPitman(0.95, 1).sample(10**12), "sample_spectrum"),
+        (lambda: EwensPitman(0.5, 1).expected_spectrum(10**9, range(1, 10**5), given=range(1, 3000)), "terms"),
         (lambda: EwensPitman(-1, 1e12).sample_spectrum(10**12), "steps"),
     ],
 )
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_expectations_take_scipys_arguments():
+    def close(value):
+        return pytest.approx(value, rel=1e-9, abs=0)
+
+    law, k = EwensPitman(0.4, 2.5).blocks(200), np.arange(3, 10)
+    assert law.expect(np.square, lb=2.5, ub=9) == close(law.pmf(k) @ k**2)
+    k = np.arange(190, 201)
+    assert law.expect(lb=190, conditional=True) == close(law.pmf(k) @ k / law.sf(189))
+    assert law.expect(lb=201) == 0
+    # At α = 1/2 and θ = 0, the diversity is half-normal.
+    limit, exact = EwensPitman(0.5, 0).diversity(), stats.halfnorm(scale=math.sqrt(2))
+    for bounds in ({}, {"ub": 1.5}, {"lb": 1, "ub": 2, "conditional": True}):
+        assert limit.expect(math.log1p, **bounds) == pytest.approx(exact.expect(math.log1p, **bounds), rel=1e-7)
+    assert limit.expect(lambda x: x > 0) == close(1)
+    assert limit.expect(lb=20) == close(2 / math.sqrt(math.pi) * math.exp(-100))
+    with pytest.raises(InputError, match="lb and ub"):
+        limit.expect(lambda x: x > 1)

@@ -102,3 +102,10 @@ def test_edges_arrays_and_pickling():
 def test_bad_values_are_refused(arguments):
     with pytest.raises(InputError):
         LinesOfDescent(*arguments)
+
+
+@pytest.mark.parametrize(("theta", "t"), [(0, 1.5), (2.5, 0.05), (40, 0.2)])
+def test_single_draws_follow_the_law(theta, t):
+    law, rng = LinesOfDescent(theta, t, start=math.inf), np.random.default_rng(1)
+    draws = np.array([law.rvs(rng=rng) for _ in range(2000)])
+    assert stats.kstest(law.cdf(draws) - rng.random(2000) * law.pmf(draws), "uniform").pvalue > 1e-3
