@@ -1,7 +1,6 @@
 """Exact, fast agent-based simulation of the particle systems behind Fleming-Viot processes."""
 
-from importlib import import_module
-from typing import Any
+from fvagents.lazy import exports
 
 __version__ = "0.1.0"
 
@@ -28,20 +27,4 @@ _NAMES_BY_MODULE = {
     "theory.spectrum": ["Spectrum"],
     "theory.chain": ["ExactChain"],
 }
-_MODULE_BY_NAME = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBMODULES = ["collectors", "inference", "theory", "viz"]
-
-__all__ = sorted(_MODULE_BY_NAME)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return import_module(f"fvagents.{name}")
-    if name not in _MODULE_BY_NAME:
-        raise AttributeError(f"module 'fvagents' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"fvagents.{_MODULE_BY_NAME[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return [*__all__, *_SUBMODULES]
+__all__, __getattr__, __dir__ = exports(__name__, _NAMES_BY_MODULE, ["collectors", "inference", "theory", "viz"])

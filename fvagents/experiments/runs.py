@@ -135,7 +135,7 @@ class RunWriter:
         if self.scenario.until is None and self.scenario.stop is None:
             raise InputError('a run needs an end: give until, as in --set until=10, or stop = "fixation"')
         if "tskit" in self.scenario.export and find_spec("tskit") is None:
-            raise InputError('export = ["tskit"] needs tskit; install fvagents[trees]')
+            raise InputError('export = ["tskit"] needs tskit; in a clone, run: pip install ".[trees]"')
         self.files = [HISTORY, *[AGENT_HISTORY] * bool(self.scenario.collect_agents), MEASURE]
         self._extras = dict(map(_EXPORTS.__getitem__, self.scenario.export)) | pictures
         self.files += self._extras

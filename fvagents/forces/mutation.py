@@ -13,6 +13,7 @@ from fvagents.engine.alleles import code_of
 from fvagents.engine.random import below, cumulate, draw_from_row, uniform
 from fvagents.engine.state import ASK_FRESH_TYPES, ASK_MUTANT, MUTATED, NO_CODE, State
 from fvagents.errors import InputError
+from fvagents.theory.base_law import can_be_drawn, draw_from
 from fvagents.values import Value
 
 UNIFORM, BASE_LAW, FINITE, MATRIX, STEPWISE, KERNEL = range(6)
@@ -50,7 +51,7 @@ class InfiniteAlleles(Mutation):
     def __post_init__(self) -> None:
         if hasattr(self.base, "pmf") and not hasattr(self.base, "pdf"):
             raise InputError("base must be a continuous law; for a discrete one use FiniteAlleles")
-        if not (self.base is None or hasattr(self.base, "rvs") or hasattr(self.base, "sample") or callable(self.base)):
+        if not can_be_drawn(self.base):
             raise InputError(
                 f"base must be a scipy.stats law or a function(rng, size); got {self.base!r:.200}. "
                 "For a list of chances use FiniteAlleles"
@@ -58,18 +59,7 @@ class InfiniteAlleles(Mutation):
 
     def sample(self, rng: np.random.Generator, size: int) -> Any:
         """Draws from the base law."""
-        if self.base is None:
-            return rng.random(size)
-        if hasattr(self.base, "rvs"):
-            # A multivariate law drops the first axis when asked for one draw.
-            draws = self.base.rvs(size=max(size, 2), random_state=rng)[:size]
-        elif hasattr(self.base, "sample"):
-            draws = self.base.sample(size, rng=rng)
-        else:
-            draws = self.base(rng, size)
-        if not hasattr(draws, "__len__") or len(draws) != size:
-            raise InputError(f"base(rng, {size}) must return {size} types; got {draws!r:.200}")
-        return draws
+        return draw_from(self.base, rng, size)
 
     def install(self, s: State) -> None:
         s.mutation_rule = UNIFORM if self.base is None else BASE_LAW

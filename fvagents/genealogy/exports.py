@@ -75,7 +75,7 @@ def to_tskit(tree: Tree, infinite_sites: bool, seed: int) -> Any:
     try:
         import tskit
     except ImportError:
-        raise InputError("to_tskit needs tskit; install it with: pip install 'fvagents[trees]'") from None
+        raise InputError('to_tskit needs tskit; in a clone, run: pip install ".[trees]"') from None
     checks.fits_in_memory(f"tables of {len(tree):,} nodes", _TSKIT_BYTES_A_NODE * len(tree), "export a sample(k)")
     size, parent = _without_stem(tree)
     age = _strict_ages(parent, tree.now - tree.time[:size])

@@ -10,9 +10,11 @@ import numpy as np
 
 from fvagents import checks
 from fvagents.errors import InputError
+from fvagents.theory.base_law import can_be_drawn, draw_from
 from fvagents.theory.law import generator
 from fvagents.theory.partitions import urn_labels
 from fvagents.theory.priors_weights import MOST_ATOMS, dirichlet, parameters, poisson_dirichlet, sticks
+from fvagents.theory.spectrum import wholes
 
 TOLERANCE = 1e-12
 _DEFAULT_ATOMS = 10_000
@@ -43,9 +45,7 @@ class Base:
 
     def __init__(self, base: Any) -> None:
         self.given = base
-        self.finite: RandomMeasure | None = None
-        if not (base is None or hasattr(base, "rvs") or hasattr(base, "icdf") or callable(base)):
-            self.finite = finite_measure("base", base)
+        self.finite = None if can_be_drawn(base) else finite_measure("base", base)
 
     @property
     def has_atoms(self) -> bool:
@@ -58,16 +58,7 @@ class Base:
         """Independent draws, one a row."""
         if self.finite:
             return self.finite.atoms[rng.choice(len(self.finite.weights), size, p=self.finite.weights)]
-        if self.given is None:
-            return rng.random(size)
-        law, asked = self.given, max(size, 2)  # a multivariate law drops the axis of a single draw
-        if hasattr(law, "rvs"):
-            draws = law.rvs(size=asked, random_state=rng)
-        else:
-            draws = as_atoms(law.sample(asked, rng=rng) if hasattr(law, "icdf") else law(rng, asked))
-        if len(draws) != asked:
-            raise InputError(f"base must give as many draws as are asked for; it gave {len(draws)} for {asked}")
-        return draws[:size]
+        return as_atoms(draw_from(self.given, rng, size)) if size else np.empty(0)
 
 
 class PitmanYorProcess:
@@ -92,8 +83,8 @@ class PitmanYorProcess:
         if self.alpha and self._base.has_atoms:
             raise InputError("a posterior at alpha > 0 needs a base law without atoms, such as None")
         values = as_atoms(data)
-        times = np.ones(len(values), np.int64) if counts is None else np.asarray(counts)
-        if times.shape != (len(values),) or (times.size and (times.dtype.kind not in "iu" or times.min() < 1)):
+        times = np.ones(len(values), np.int64) if counts is None else wholes("counts", counts)
+        if len(times) != len(values) or not times.all():
             raise InputError(f"counts must be {len(values)} whole numbers of at least 1; got {counts!r:.200}")
         if values.dtype.kind == "f" and np.isnan(values).any():
             raise InputError("data holds NaN; drop the missing values")
@@ -125,6 +116,11 @@ class PitmanYorProcess:
         else:
             if max_atoms is None:
                 max_atoms = _DEFAULT_ATOMS if self.alpha else int(2 * theta * math.log(1 / tolerance)) + 1000
+                if max_atoms > MOST_ATOMS:
+                    raise InputError(
+                        f"at theta = {theta:g}, the tolerance may need more than the limit of {MOST_ATOMS:,} atoms; "
+                        "give a larger tolerance, or max_atoms"
+                    )
             most = checks.whole("max_atoms", max_atoms, least=1, most=MOST_ATOMS)
             checks.fits_in_memory(f"{most:,} atoms", 80.0 * most, "give a smaller max_atoms")
             weights, left = sticks(self.alpha, theta, most, tolerance / max(rest, tolerance), rng)

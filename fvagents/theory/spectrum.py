@@ -33,7 +33,7 @@ class Spectrum:
                 raise InputError("Spectrum takes a mapping of size to number of types, or those two lists")
             pairs = list(sizes.items())
             sizes, multiplicities = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        sizes, multiplicities = _wholes("sizes", sizes), _wholes("multiplicities", multiplicities)
+        sizes, multiplicities = wholes("sizes", sizes), wholes("multiplicities", multiplicities)
         if len(sizes) != len(multiplicities) or len(np.unique(sizes)) < len(sizes):
             raise InputError("a spectrum needs distinct sizes, and one number of types for each")
         items = float(sizes.astype(float) @ multiplicities)
@@ -75,10 +75,11 @@ def as_spectrum(counts: Any) -> Spectrum:
         counts = counts.values()
     elif not hasattr(counts, "__array__"):
         counts = getattr(counts, "counts", counts)
-    return Spectrum(*np.unique(_wholes("counts", counts), return_counts=True))
+    return Spectrum(*np.unique(wholes("counts", counts), return_counts=True))
 
 
-def _wholes(name: str, values: Any) -> np.ndarray:
+def wholes(name: str, values: Any) -> np.ndarray:
+    """A flat list of whole numbers of at least 0."""
     if isinstance(values, Iterator | type({}.values()) | type({}.keys())):
         values = list(values)
     wanted = f"{name} must be a flat list of whole numbers"

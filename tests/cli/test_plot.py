@@ -101,7 +101,7 @@ def test_a_fit_is_drawn_and_its_json_stays_clean():
 
 def test_explore_names_the_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "solara", None)
-    with pytest.raises(InputError, match=r"fvagents\[explore\]"):
+    with pytest.raises(InputError, match=r"\.\[explore\]"):
         command("explore")
 
 

@@ -60,7 +60,7 @@ def test_tskit_takes_times_that_tie():
 
 def test_a_missing_tskit_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tskit", None)
-    with pytest.raises(fv.InputError, match=r"fvagents\[trees\]"):
+    with pytest.raises(fv.InputError, match=r"\.\[trees\]"):
         fv.Population(4, 1, genealogy="tree").genealogy.to_tskit()
 
 

@@ -151,7 +151,7 @@ def test_pitman_yor_posterior():
         (lambda: GeneralUrn(lambda k: -1, abs).sample(3), r"new_weight\(1\)"),
         (lambda: GeneralUrn(lambda k: 0, lambda c: 0).sample(3), "sum to 0"),
         (lambda: DirichletProcess(1, [0.5, 0.6]), "sum to 1"),
-        (lambda: DirichletProcess(1, lambda rng, size: [0.0]).draw(1), "as many draws"),
+        (lambda: DirichletProcess(1, lambda rng, size: [0.0]).draw(1), "must return"),
         (lambda: DirichletProcess(1, [0.5, 0.5]).posterior([2]), "not one of"),
         (lambda: DirichletProcess(1).posterior([math.nan]), "NaN"),
         (lambda: DirichletProcess(1).posterior([0.5], [0.5]), "counts"),
@@ -161,3 +161,14 @@ def test_pitman_yor_posterior():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_hopeless_draws_are_refused_at_once():
+    with pytest.raises(InputError, match="sticks"):
+        theory.poisson_dirichlet(0.999999, 1, 100)
+    with pytest.raises(InputError, match="larger tolerance"):
+        DirichletProcess(1e7).draw()
+
+
+def test_counts_of_a_posterior_may_be_whole_floats():
+    assert DirichletProcess(2).posterior([0.1, 0.2], counts=[2.0, 1.0]).counts.tolist() == [2, 1]
