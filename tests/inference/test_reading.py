@@ -160,7 +160,7 @@ def test_counts_as_people_keep_them(read, text, options):
         ("name,oak,ash/north,3,1/south,1,0", {}, "--types rows"),
         ("sample,allele1,allele2/a,120,122/b,120,120", {}, "genotypes"),
         ("species,count/oak,7", {"skip": "okk"}, "no column or row is called 'okk'"),
-        (",North area,South area,East area/oak,1,0,2/ash,3,4,1", {}, "--types rows"),
+        (",North fringes,South fringes,East fringes/oak,1,0,2/ash,3,4,1", {}, "--types rows"),
         ("7/3", {"shape": "list"}, "shape must be one of"),
     ],
 )
