@@ -27,7 +27,7 @@ class Clock:
         end = float(f"{self.origin + (self.steps + 1) * self.dt:.15g}")
         if end <= now:
             raise InputError(f"dt={self.dt:g} is too small to move the time on from t={now:g}")
-        slack = 1e-9 * self.dt
+        slack = max(1e-9 * self.dt, 1e-14 * end)
         return (end, True) if end < self.until - slack else (self.until, end <= self.until + slack)
 
     def tick(self, now: float, whole: bool) -> None:

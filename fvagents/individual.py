@@ -10,6 +10,10 @@ FIXED_SIZE = (
     "a population's size n is fixed, so agents cannot be added or removed; each of the n is reborn in place. "
     "To replace one, set agent.type"
 )
+OWN_FITNESS = (
+    "an agent's fitness follows from the population's selection. Give your attribute another name, and pass "
+    'selection=Fertility("that_name", bounds=(low, high))'
+)
 
 
 class Individual(mesa.Agent):
@@ -21,10 +25,11 @@ class Individual(mesa.Agent):
     """
 
     # With Mesa's attributes in slots, `__dict__` holds exactly what the user gave, which is what is inherited.
-    __slots__ = ("_index", "current_action", "model", "pos", "unique_id")
+    __slots__ = ("_index", "_mesa_cell", "current_action", "model", "pos", "unique_id")
 
     def __init__(self, model: Any) -> None:
         self._index: int = model._roster.next_index()
+        self._mesa_cell = None
         super().__init__(model)
 
     @property
@@ -45,6 +50,10 @@ class Individual(mesa.Agent):
     def fitness(self) -> float:
         """Its weight as a parent, or under viability selection the inverse of its weight as a victim."""
         return self.model._roster.fitness_of(self._index)
+
+    @fitness.setter
+    def fitness(self, _: float) -> None:
+        raise InputError(OWN_FITNESS)
 
     @property
     def level(self) -> int | None:

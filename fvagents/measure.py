@@ -24,6 +24,8 @@ class Measure:
     __slots__ = ("_index", "counts", "n", "types")
 
     def __init__(self, counts: Mapping[Any, int]) -> None:
+        if not hasattr(counts, "items"):
+            raise InputError(f"counts must map types to counts, as Counter(types) does; got {counts!r:.200}")
         present = {x: c for x, count in counts.items() if (c := checks.whole(f"the count of {x!r}", count))}
         if not present:
             raise InputError("a measure needs at least one individual")
@@ -66,8 +68,11 @@ class Measure:
     def count(self, of_type: Any) -> int:
         """How many carry this type; 0 if it is absent."""
         if not self._index:
-            keys = map(key_of, self.types) if self.types.dtype == object else self.types.tolist()
-            self._index.update(zip(keys, range(self.k), strict=True))
+            types = self.types.tolist()
+            if self.types.dtype == object:
+                self._index.update(zip(map(_as_key, types), range(self.k), strict=True))
+                types = map(key_of, types)
+            self._index.update(zip(types, range(self.k), strict=True))
         place = self._index.get(key_of(of_type))
         return 0 if place is None else self.counts.item(place)
 
@@ -77,12 +82,13 @@ class Measure:
 
     def to_dict(self) -> dict[Any, int]:
         """Counts by type. A type that is an array becomes a tuple."""
-        keys = (tuple(x.ravel().tolist()) if isinstance(x, np.ndarray) else x for x in self.types.tolist())
-        return dict(zip(keys, self.counts.tolist(), strict=True))
+        return dict(zip(map(_as_key, self.types.tolist()), self.counts.tolist(), strict=True))
 
     def integrate(self, f: Callable[[Any], Any]) -> Any:
         """⟨f, μ⟩: the mean of f over the individuals. f is called once for each type present."""
-        return sum(f(x) * count for x, count in zip(self.types.tolist(), self.counts.tolist(), strict=True)) / self.n
+        # Whole counts would overflow values that are small NumPy integers.
+        counts = self.counts.astype(float).tolist()
+        return sum([f(x) * count for x, count in zip(self.types.tolist(), counts, strict=True)]) / self.n
 
     def moment(self, f: Callable[[Any], float], m: int) -> float:
         """The mean of f(x₁)···f(xₘ) over m different individuals.
@@ -154,6 +160,10 @@ class Measure:
 def heterozygosity(matching_pairs: int, n: int) -> float:
     """From the number of ordered pairs of different individuals that have the same type."""
     return 1 - matching_pairs / (n * (n - 1)) if n > 1 else float("nan")
+
+
+def _as_key(of_type: Any) -> Any:
+    return tuple(of_type.ravel().tolist()) if isinstance(of_type, np.ndarray) else of_type
 
 
 def sort_order(types: np.ndarray) -> np.ndarray:

@@ -148,7 +148,9 @@ class Population(mesa.Model):
 
     @selection.setter
     def selection(self, selection: Selection | None) -> None:
-        if selection is not self.selection and not (isinstance(selection, Selection) and selection == self.selection):
+        # The same function may answer differently now, so setting it again drops what it said before.
+        known = selection is None or (isinstance(selection, Selection) and not selection.calls_user)
+        if not (known and selection == self.selection):
             self._change_rules(selection=selection)
 
     @property
@@ -180,7 +182,7 @@ class Population(mesa.Model):
         return self._engine.seed
 
     @property
-    def engine(self) -> str | None:
+    def engine(self) -> str:
         """Which engine has run: `"events"`, `"leap"` or `"events+leap"`. Before the first step, the one asked for."""
         return "+".join(sorted(self._engines_used)) or self._engine_asked
 
@@ -258,13 +260,10 @@ class Population(mesa.Model):
     @property
     def agent_history(self) -> pd.DataFrame:
         """One row for each agent and step: `t`, `agent` (its index) and the columns of `collect_agents`."""
-        if not self.datacollector.agent_reporters:
+        collector = self.datacollector
+        if not collector.agent_reporters:
             raise InputError("this population collects nothing from its agents; build it with collect_agents=[...]")
-        table = self.datacollector.get_agent_vars_dataframe().reset_index(drop=True)
-        times = self.datacollector.model_vars["t"]
-        table.insert(0, "agent", np.tile(np.arange(self.n), len(times)))
-        table.insert(0, "t", np.repeat(times, self.n))
-        return table
+        return collector.agent_table(self.n) if isinstance(collector, History) else collector.get_agent_vars_dataframe()
 
     # Agents, which are made when first asked for
 
@@ -298,6 +297,8 @@ class Population(mesa.Model):
             raise InputError("a step cannot start within another, as from a hook or a collector")
         core, roster = self._engine, self._roster
         end, on_grid = self._clock.next_stop(core.s.t)
+        if core.rules.selection is not None and core.rules.selection.by_attribute:
+            roster.everyone()
         need = roster.need_for_events() if roster.agents else None
         span = end - core.s.t
         leaping = self._may_leap(core.rules, need) and (self._engine_asked == "leap" or core.leap_plan(span).pays)
@@ -332,6 +333,8 @@ class Population(mesa.Model):
         step at which `function(population)` is true. Either makes `running` false, and a hook may do so too.
         `stopped_by` is then `"until"`, `"fixation"`, `"stop"` or `"running"`. `after_step` is called after every step.
         """
+        if not (after_step is None or callable(after_step)):
+            raise InputError(f"after_step must be a function(population); got {after_step!r:.200}")
         self._clock.until, self._until_fixation = self._check_run(until, stop), stop == "fixation"
         self.running, self.stopped_by = True, None
         s, interrupts = self._engine.s, self._engine.interrupts
@@ -359,8 +362,8 @@ class Population(mesa.Model):
         return self
 
     def _check_run(self, until: Any, stop: Any) -> float:
-        if self._stepping:
-            raise InputError("a run cannot start within a step, as from a hook or a collector")
+        if self._engine.interrupts.in_use:
+            raise InputError("a run cannot start within a step or a run, as from a hook or after_step; run a copy")
         if (
             not callable(stop)
             and checks.choice("stop, unless it is a function,", stop, (None, "fixation"))
@@ -423,7 +426,7 @@ class Population(mesa.Model):
             "t": f"{self.t:g}",
             "types": f"{self.k:,}",
             "heterozygosity": f"{self.heterozygosity:.4f}",
-            "engine": str(self.engine),
+            "engine": self.engine,
             "seed": str(self.seed),
         }
 

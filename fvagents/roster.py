@@ -13,7 +13,7 @@ from fvagents.engine import events
 from fvagents.engine.core import Engine
 from fvagents.engine.state import MUTATED, NOBODY
 from fvagents.errors import InputError
-from fvagents.individual import FIXED_SIZE, Individual
+from fvagents.individual import FIXED_SIZE, OWN_FITNESS, Individual
 
 _AGENT_BYTES = 500
 
@@ -69,6 +69,8 @@ class Roster:
             for _ in range(population.n):
                 made.append(make(population))
                 self.engine.interrupts.check()
+            if next(self._unmade, None) is not None:
+                raise InputError(f"{self.agent_class.__name__}.__init__ must call super().__init__(model)")
             self.agents = tuple(made)
         except KeyboardInterrupt:
             for agent in made:
@@ -185,6 +187,8 @@ class Roster:
         s, selection = self.engine.s, self.engine.rules.selection
         assert selection is not None
         carrier, name = self.everyone()[s.heir_of.item(agent) if s.inheriting else agent], selection.strengths
+        if name == "fitness":
+            raise InputError(OWN_FITNESS)
         if name not in carrier.__dict__ and not hasattr(self.agent_class, name):
             raise InputError(f"{selection.symbol} names the attribute {name!r}, which agent {agent} does not have")
         return selection.checked(getattr(carrier, name), name)
@@ -220,3 +224,6 @@ def _check_class(agent_class: Any) -> None:
         raise InputError(f"agent_class must be a subclass of Individual; got {agent_class!r:.200}")
     if any(vars(ancestor).get("__slots__") for ancestor in agent_class.__mro__ if ancestor is not Individual):
         raise InputError(f"{agent_class.__name__} has __slots__, which would not be inherited; use plain attributes")
+    for name, remedy in {"type": "set agent.type, or give initial", "fitness": OWN_FITNESS}.items():
+        if getattr(agent_class, name) is not getattr(Individual, name):
+            raise InputError(f"{agent_class.__name__} overrides {name}, which the population would ignore; {remedy}")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from mesa.discrete_space import CellAgent, OrthogonalMooreGrid
 
 import fvagents as fv
 
@@ -186,3 +187,58 @@ def test_an_own_policy_decides_who_replaces_whom():
 def test_a_bad_policy_is_named(policy):
     with pytest.raises(fv.InputError, match=r"choose must return|rate must be"):
         fv.Population(4, 0, policy=policy, rng=1).run(5)
+
+
+def test_fitness_by_attribute_can_be_set_before_there_are_agents():
+    sized = type("Sized", (fv.Individual,), {"size": 5})
+    pop = fv.Population(10, 1, agent_class=sized, rng=1)
+    pop.selection = fv.Fertility("size", bounds=(0, 10))
+    assert pop.run(1).history.mean_fitness.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("bases", [(fv.Individual, CellAgent), (CellAgent, fv.Individual)])
+def test_an_agent_keeps_its_cell(bases):
+    pop = fv.Population(9, 1, agent_class=type("Plant", bases, {}), rng=1)
+    cells = list(OrthogonalMooreGrid((3, 3), random=pop.random).all_cells)
+    for agent, cell in zip(pop.agents, cells, strict=True):
+        agent.cell = cell
+    assert pop.run(2).agents.get("cell") == cells
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"type": "prey"}, "overrides type"),
+        ({"fitness": property(lambda self: 2)}, "another name"),
+        ({"on_birth": lambda self, parent: setattr(self, "fitness", 2)}, "another name"),
+        ({"__init__": lambda self, model: None}, "must call super"),
+    ],
+)
+def test_a_subclass_that_the_engine_would_ignore_is_refused(body, message):
+    with pytest.raises(fv.InputError, match=message):
+        fv.Population(10, 1, agent_class=type("Mine", (fv.Individual,), body), rng=1).run(1)
+
+
+@pytest.mark.parametrize("engine", ["events", "leap"])
+def test_a_kernel_cannot_intervene(engine):
+    def kernel(old, rng):
+        pop.theta += 1
+        return old
+
+    pop = fv.Population(50, 5, mutation=fv.KernelMutation(kernel), initial=range(50), engine=engine, rng=1)
+    with pytest.raises(fv.InputError, match="middle of an event"):
+        pop.step()
+    assert (pop.t, pop.theta, pop.k) == (0, 5, 50)
+
+
+def test_a_policy_cannot_intervene_while_it_chooses():
+    class Meddling(fv.Policy):
+        def choose(self, population, rng):
+            population.individuals[2].type = rng.random()
+            return 0, 1
+
+    pop = fv.Population(4, 0, policy=Meddling(), rng=1)
+    with pytest.raises(fv.InputError, match="middle of an event"):
+        pop.run(5)
+    pop.individuals[2].type = 7
+    assert pop.types[2] == 7

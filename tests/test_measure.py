@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 
 import fvagents as fv
@@ -33,3 +34,14 @@ def test_distances():
     assert named.distance(fv.Measure({"a": 5})) == 0.5
     with pytest.raises(fv.InputError, match="real types"):
         named.distance(one, "wasserstein")
+
+
+def test_array_types_are_averaged_without_overflow_and_found_by_their_keys():
+    measure = fv.Population(200, 0, initial=np.array([[1, 0], [1, 1]] * 100, np.int8)).measure
+    assert measure.integrate(lambda genome: genome).tolist() == [1, 0.5]
+    assert [measure.frequency(x) for x in (*measure.to_dict(), *measure.types)] == [0.5] * 4
+
+
+def test_a_measure_needs_counts():
+    with pytest.raises(fv.InputError, match="must map types to counts"):
+        fv.Measure([1, 2])

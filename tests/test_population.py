@@ -1,3 +1,4 @@
+import copy
 import gc
 import math
 import weakref
@@ -23,6 +24,12 @@ def test_steps_end_on_the_grid_and_runs_end_exactly():
     assert (pop.running, pop.stopped_by) == (True, "until")
     assert len(pop.run(2).history) == 8
     assert len(fv.Population(5, 1, dt=0.001, rng=1).run(3).history) == 3001
+
+
+def test_rounding_adds_no_sliver_of_a_step_late_in_a_run():
+    pop = fv.Population(200, 0, dt=1e6, rng=1).run(1e6)
+    pop.dt = 1 / 3
+    assert len(pop.run(1e6 + 1 / 3).history) == 3
 
 
 @pytest.mark.parametrize("policy", [fv.Moran(), fv.LookDown(), fv.LookDown(insert=False), fv.Urn()])
@@ -137,6 +144,30 @@ def test_mesas_own_collector_works():
     pop.datacollector = mesa.DataCollector({"k": "k"}, agent_reporters={"type": "type"})
     pop.run(2)
     assert pop.datacollector.get_agent_vars_dataframe().type.tolist()[-5:] == pop.types.tolist()
+    assert pop.agent_history.type.tolist()[-5:] == pop.types.tolist()
+
+
+def test_collected_agents_are_kept_by_index():
+    collect = {"ones": lambda pop: pop.agents.select(lambda agent: agent.type == 1), "all": lambda pop: {"of": pop}}
+    pairs = fv.Diploid(np.eye(2), paired=True)
+    pop = fv.Population(6, 5, mutation=TWO, selection=pairs, collect=collect, collect_agents=["mate"], rng=1).run(2)
+    assert pop.agent_history.mate.tolist()[-6:] == [agent.mate.index for agent in pop.agents]
+    assert pop.history.ones.iloc[-1] == np.flatnonzero(pop.types).tolist() != []
+    assert pop.history["all"].iloc[-1]["of"] is pop
+
+
+@pytest.mark.parametrize("mutation", [TWO, fv.InfiniteAlleles()])
+def test_setting_the_same_function_again_follows_a_changed_environment(mutation):
+    class Seasons(fv.Population):
+        season = 1
+
+        def sigma(self, x):
+            return self.season * x
+
+    pop = Seasons(2, 0, mutation=mutation, initial=[0, 1])
+    for pop.season in (1, 5):
+        pop.selection = fv.Fertility(pop.sigma, bounds=(0, 5))
+        assert pop.agents.get("fitness") == [1, 1 + pop.season]
 
 
 class Hooked(fv.Individual):
@@ -195,8 +226,25 @@ def test_agents_are_made_only_when_asked_for_and_do_not_outlive_their_model():
     assert reference() is None
 
 
+def test_dropped_copies_are_freed_as_new_ones_are_made():
+    pop = fv.Population(10**6, 0, initial={0: 10**6})
+    gc.disable()
+    try:
+        first = weakref.ref(copy.deepcopy(pop))
+        for _ in range(15):
+            copy.deepcopy(pop)
+    finally:
+        gc.enable()
+    assert first() is None
+
+
 class Idle(fv.Policy):
     pass
+
+
+class Slower(fv.Moran):
+    def rate(self, population):
+        return 1
 
 
 @pytest.mark.parametrize(
@@ -217,6 +265,9 @@ class Idle(fv.Policy):
         ({"policy": "moran"}, "policy must be Moran"),
         ({"policy": fv.Moran}, "policy must be Moran"),
         ({"policy": Idle()}, "must define choose"),
+        ({"policy": Slower()}, "must define choose"),
+        ({"collect_agents": {"t": "type"}}, "cannot use the name 't'"),
+        ({"selection": fv.Fertility("fitness", bounds=(0, 1))}, "another name"),
         ({"mutation": None}, "mutation must be"),
         ({"selection": [0, 1]}, "selection must be"),
         ({"agent_class": mesa.Agent}, "subclass of Individual"),
@@ -274,6 +325,8 @@ def test_bad_settings_are_named(settings, message):
         (lambda pop: pop.run(1e12), "longer dt"),
         (lambda pop: pop.run(1e7), 'use genealogy="tree"'),
         (lambda pop: pop.run(2, "fixed"), "stop"),
+        (lambda pop: pop.run(2, after_step=3), "after_step must be"),
+        (lambda pop: pop.run(2, after_step=lambda pop: pop.run(3)), "within a step or a run"),
         (lambda pop: setattr(pop, "theta", -1), "theta"),
         (lambda pop: setattr(pop, "selection", fv.Fertility([1, 2, 3])), "covers 3 types"),
         (lambda pop: setattr(pop.individuals[0], "type", 2), "0 to 1"),

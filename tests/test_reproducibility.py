@@ -5,6 +5,7 @@ import pickle
 import signal
 import threading
 import time
+from functools import partial
 
 import mesa
 import numpy as np
@@ -12,6 +13,8 @@ import pytest
 from scipy import stats
 
 import fvagents as fv
+from fvagents.engine import core
+from fvagents.engine.state import NEED_ROOM
 
 THREE = fv.FiniteAlleles([0.5, 0.3, 0.2])
 PAIR_TABLE = [[0, 4, 1], [4, -2, 0], [1, 0, 3]]
@@ -207,6 +210,35 @@ def test_ctrl_c_ends_an_endless_run_and_leaves_the_population_usable(settings):
         assert pop.t == pop.history.t.iloc[-1]
         assert pop.measure == fv.Population(theta=1, rng=1, **settings).run(pop.t).measure
     assert len(pop.run(pop.t + 1e-7).history) == rows + 1
+
+
+def test_a_second_ctrl_c_waits_for_a_leap_but_not_for_a_users_function(monkeypatch):
+    def press_twice(*_):
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        pytest.fail("the second one was held")
+
+    pop = fv.Population(100, 1, collect={"stuck": lambda pop: pop.t and press_twice()})
+    with pytest.raises(KeyboardInterrupt):
+        pop.step()
+    pop, untroubled = build("moran", engine="leap"), build("moran", engine="leap").run(1)
+    # No Python frame comes between the engine and this signal, as none does when compiled code returns.
+    pop._engine.interrupts.pending = True
+    monkeypatch.setattr(pop._engine, "make_room", partial(signal.raise_signal, signal.SIGINT))
+    answers, advance = iter([NEED_ROOM]), core.advance
+    monkeypatch.setattr(core, "advance", lambda *arguments: next(answers, None) or advance(*arguments))
+    with pytest.raises(KeyboardInterrupt):
+        pop.step()
+    assert pop.history.equals(untroubled.history)
+
+
+def test_events_keep_their_rate_after_a_leap_that_never_began(monkeypatch):
+    pop = fv.Population(200, 1, rng=1)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        # As when its compilation is interrupted.
+        patch.setattr(core, "advance", Faulty(None, 1))
+        pop.step()
+    assert pop.run(0.1).births == pytest.approx(200 * 199 / 20, abs=200)
 
 
 @pytest.mark.skipif(not hasattr(mesa, "batch_run"), reason="Mesa 4 has no batch_run")

@@ -1,12 +1,12 @@
 """Types of any kind, packed into 64-bit codes.
 
 A whole number is its own code, and any other real number's code is its bit pattern. Other types are kept in a
-dictionary, under codes that are bit patterns of NaN. Equal types always get the same code.
+dictionary, under codes that are bit patterns of NaN. Equal types always get the same code, so True is 1.
 """
 
 import struct
 from collections.abc import Hashable, Iterable, Sequence
-from numbers import Real
+from numbers import Rational
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,10 @@ class Codebook:
         if type(value) is not float:
             if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
                 value = value.item()
-            if isinstance(value, bool) or not isinstance(value, int | float):
-                return self._box(value)
+            if not isinstance(value, int | float):
+                if not (isinstance(value, Rational) and value.denominator == 1):
+                    return self._box(value)
+                value = int(value.numerator)
         if value != value:
             raise InputError("a type cannot be NaN")
         if abs(value) < WHOLE_LIMIT and value == int(value):
@@ -53,7 +55,7 @@ class Codebook:
 
     def encode_all(self, values: Iterable[Any]) -> np.ndarray:
         if self.names is None and isinstance(values, np.ndarray) and values.ndim == 1:
-            if values.dtype.kind in "iu" and (np.abs(values) < WHOLE_LIMIT).all():
+            if values.dtype.kind in "iub" and (np.abs(values) < WHOLE_LIMIT).all():
                 return values.astype(np.int64)
             if values.dtype == float:
                 codes = values.view(np.int64).copy()
@@ -116,6 +118,6 @@ def key_of(value: Any) -> Hashable:
 
 def as_array(values: Sequence[Any]) -> np.ndarray:
     """One item a type: numbers as numbers, anything else as objects."""
-    if all(isinstance(value, Real) and abs(float(value)) < WHOLE_LIMIT for value in values):
+    if all(isinstance(value, int | float | np.integer | np.floating) and abs(value) < WHOLE_LIMIT for value in values):
         return np.array(values)
     return np.fromiter(values, object, len(values))

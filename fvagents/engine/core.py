@@ -58,7 +58,7 @@ class Engine:
         self.fresh_batch = 16
         self.intervened = False
         self._k_band = (0, rules.n)
-        self._until_fixation = False
+        self._until_fixation = self._playing = False
         self._boxed_limit = 4096
         self._census: Census | None = None
         self._backup: State | None = None
@@ -98,6 +98,7 @@ class Engine:
     # Interventions
 
     def change_rules(self, rules: Rules) -> None:
+        self._check_between_events()
         old, s = self.rules, self.s
         self.rules = rules
         try:
@@ -110,6 +111,8 @@ class Engine:
         self.begin()
 
     def change_type(self, agent: int, new_type: Any) -> None:
+        self._check_between_events()
+        self._forget_extinct_types()
         s, selection = self.s, self.rules.selection
         code = self.encode(new_type, "agent.type")
         if code == self.code_of(agent):
@@ -121,10 +124,16 @@ class Engine:
         self.intervened = True
         schedule.discard(s)
 
+    def _check_between_events(self) -> None:
+        if self._playing and self.s.opened:
+            raise InputError(
+                "the population cannot be changed from a kernel, a fitness function or a policy's choose, which are "
+                "asked in the middle of an event; change it from a hook or between steps"
+            )
+
     def set_proposal_rate(self, rate: float) -> None:
-        if rate != self.proposal_rate:
-            self.proposal_rate = rate
-            self.reschedule(self.s.k)
+        self.proposal_rate = rate
+        self.reschedule(self.s.k)
 
     def reschedule(self, k: int) -> None:
         """Set the rates that hold while there are about k types, and drop what was drawn under the old ones."""
@@ -238,6 +247,7 @@ class Engine:
         elif len(s.kind) > schedule.BLOCK and s.size == 0:
             schedule.allocate(s, schedule.BLOCK)
         undo = self._remember_state() if (long or self.rules.calls_python) and not acts else None
+        self._playing = True
         try:
             if not leaping:
                 return self._play(end, listener, stoppable=acts or undo is not None)
@@ -250,9 +260,11 @@ class Engine:
         except BaseException:
             if undo is not None:
                 undo()
+            elif leaping:
+                schedule.discard(s)
             raise
         finally:
-            self._backup = None
+            self._backup, self._playing = None, False
 
     def _check_time_resolves(self, end: float) -> None:
         """Waits that are not well above the rounding of t would make the clock run slow."""
@@ -266,8 +278,11 @@ class Engine:
     def play_leap(self, end: float) -> None:
         s = self.s
         mean_wait, s.mean_wait, s.leaping = s.mean_wait, 1.0, True
-        self._play(math.inf, None, stoppable=self._backup is not None)
-        s.t, s.mean_wait, s.leaping = end, mean_wait, False
+        try:
+            self._play(math.inf, None, stoppable=self._backup is not None)
+        finally:
+            s.mean_wait, s.leaping = mean_wait, False
+        s.t = end
         schedule.discard(s)
 
     def _remember_state(self) -> Callable[[], None]:

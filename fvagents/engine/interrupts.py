@@ -2,11 +2,15 @@
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums that cost more than a small step
 import threading
+from types import FrameType
 from typing import Any
+
+# These change the state in several statements, and come to a `check` soon.
+_UNINTERRUPTIBLE = ("fvagents.engine", "fvagents.genealogy.recording", "fvagents.population", "fvagents.roster")
 
 
 class Interrupts:
-    """Within `with`, a first Ctrl-C is held until `check` or the end. A second one is raised at once."""
+    """Within `with`, Ctrl-C is held until `check` or the end. A second one breaks into a user's function at once."""
 
     def __init__(self) -> None:
         self.pending = False
@@ -34,11 +38,16 @@ class Interrupts:
     def __reduce__(self) -> tuple[Any, ...]:
         return Interrupts, ()
 
+    @property
+    def in_use(self) -> bool:
+        return self._depth > 0
+
     def check(self) -> None:
         if self.pending:
             self.pending = False
             raise KeyboardInterrupt
 
-    def _hold(self, *_: object) -> None:
-        self.check()
+    def _hold(self, _: int, frame: FrameType | None) -> None:
+        if frame is not None and not frame.f_globals.get("__name__", "").startswith(_UNINTERRUPTIBLE):
+            self.check()
         self.pending = True

@@ -142,7 +142,7 @@ class Rules:
 def _scheduler_of(policy: Policy) -> Scheduler:
     if policy.in_python:
         return Proposals()
-    if not isinstance(policy, Scheduler):
+    if not isinstance(policy, Scheduler) or type(policy).rate is not Policy.rate:
         raise InputError(f"policy {type(policy).__name__} must define choose(population, rng)")
     return policy
 

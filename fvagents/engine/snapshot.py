@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fvagents import garbage
 from fvagents.engine import alleles, random, schedule, state
 from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
@@ -62,6 +63,8 @@ def take(engine: Engine) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[in
 
 def restore(rules: Rules, numbers: dict[str, Any], arrays: dict[str, np.ndarray], boxed: dict[int, Any]) -> Engine:
     """The engine that `take` described."""
+    # With the room that it needs to run, an engine is about three times its snapshot.
+    garbage.make_way_for(3 * sum(array.nbytes for array in arrays.values()))
     engine = Engine(rules, numbers["seed"])
     s = engine.s
     _check(rules, numbers, arrays)

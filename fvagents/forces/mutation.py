@@ -1,6 +1,6 @@
 """Mutation: each individual mutates at rate θ/2, and these models say into what."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -69,17 +69,20 @@ class InfiniteAlleles(Mutation):
 class FiniteAlleles(Mutation):
     """A mutant's type is drawn from `base`, and may equal the old one.
 
-    `base` lists the chances of types 0..K−1, or maps names to chances.
+    `base` lists the chances of types 0..K−1, or maps names to chances, as a dictionary or a pandas Series.
     """
 
     base: Any
     parent_independent = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.base, Mapping):
-            self._settle(base=dict(zip(self.base, checks.chances("base", [*self.base.values()]).tolist(), strict=True)))
-        else:
+        if not hasattr(self.base, "items"):
             self._settle(base=checks.chances("base", self.base))
+        elif (named := dict(self.base.items())).keys() == set(range(len(named))):
+            # In any other order, a table's entry i would not be type i's.
+            self._settle(base=checks.chances("base", [named[x] for x in range(len(named))]))
+        else:
+            self._settle(base=dict(zip(named, checks.chances("base", [*named.values()]).tolist(), strict=True)))
 
     @property
     def type_count(self) -> int:

@@ -50,7 +50,7 @@ class Recombination(Value):
     @classmethod
     def two_locus(cls, rho: float, alleles: tuple[int, int] = (2, 2)) -> "Recombination":
         """Two loci with these numbers of alleles. Type (a, b) has index `a * alleles[1] + b`."""
-        if not isinstance(alleles, list | tuple) or len(alleles) != 2:
+        if not isinstance(alleles, list | tuple | np.ndarray) or len(alleles) != 2:
             raise InputError(f"alleles must be two numbers, one for each locus; got {alleles!r}")
         first, second = (checks.whole("alleles", count, least=1) for count in alleles)
         return cls(rho, TwoLoci((first, second)))

@@ -3,7 +3,7 @@
 A *strength* is σ, β or a payoff. It is a table over finite types, or a function with stated bounds.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -42,6 +42,11 @@ class Selection(Value):
     @property
     def by_attribute(self) -> bool:
         return isinstance(self.strengths, str)
+
+    @property
+    def calls_user(self) -> bool:
+        """Whether the strengths come from a user's function, and not from a table or a ready shape."""
+        return callable(self.strengths) and not isinstance(self.strengths, _Lookup | Value)
 
     @property
     def by_type_alone(self) -> bool:
@@ -87,9 +92,10 @@ class Selection(Value):
     def _check_strengths(self) -> None:
         strengths, name = self.strengths, self.symbol
         bounds = getattr(strengths, "bounds", None) if self.bounds is None else self.bounds
-        if isinstance(strengths, Mapping) and self.arity == 1:
-            values = checks.table(name, [*strengths.values()])
-            strengths = _Lookup(zip(strengths, values.tolist(), strict=True))
+        if hasattr(strengths, "items") and self.arity == 1:
+            named = dict(strengths.items())
+            values = checks.table(name, [*named.values()])
+            strengths = _Lookup(zip(named, values.tolist(), strict=True))
         elif callable(strengths) or (isinstance(strengths, str) and self.arity == 1):
             values = None
         else:

@@ -7,7 +7,7 @@ descend from, so memory follows n. A parent always comes before its children.
 
 import numpy as np
 
-from fvagents import checks
+from fvagents import checks, garbage
 from fvagents.compiled import inline, kernel, piece
 from fvagents.engine.alleles import code_of
 from fvagents.engine.machine import prefetch
@@ -64,6 +64,7 @@ def check_log_fits(s: State, events: float) -> None:
 
 def reserve_log(s: State, events: int) -> None:
     check_log_fits(s, 0)
+    garbage.make_way_for(LOG_BYTES * events)
     s.log_room = s.logged + events
     s.grow(LOG_COLUMNS, s.log_room)
 

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -40,3 +42,20 @@ def test_extinct_types_are_forgotten():
     assert len(pop._engine.book.boxed) < 10_000
     assert pop._engine.s.allele_room == 64
     assert all(name.startswith("allele") for name in pop.genealogy.types)
+
+
+def test_whole_numbers_in_any_form_are_one_type():
+    pop = fv.Population(6, 0, initial=[0, False, Fraction(0), np.True_, 1, 10**400])
+    assert (pop.k, pop.measure.to_dict()) == (3, {0: 3, 1: 2, 10**400: 1})
+    carriers = fv.Population(4, 1, mutation=fv.FiniteAlleles([0.5, 0.5]), initial=np.arange(4) < 1)
+    assert carriers.types.tolist() == [1, 0, 0, 0]
+
+
+def test_extinct_types_that_were_set_by_hand_are_forgotten():
+    class Stamped(fv.Individual):
+        def on_birth(self, parent):
+            self.type = ("born", self.model.t)
+
+    pop = fv.Population(20, 0, agent_class=Stamped, rng=1).run(60)
+    assert len(pop._engine.book.boxed) < 5000 < pop.births / 2
+    assert pop.k == len(set(pop.types)) == 20

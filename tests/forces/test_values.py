@@ -3,6 +3,7 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -66,3 +67,15 @@ def test_a_matrix_starts_from_its_long_run_law(matrix, law):
 def test_bad_values_are_named(make, message):
     with pytest.raises(fv.InputError, match=message):
         make()
+
+
+def test_labels_say_which_type_a_chance_or_strength_belongs_to():
+    observed = pd.Series([1, 1, 1, 0]).value_counts(normalize=True)
+    assert fv.FiniteAlleles(observed) == fv.FiniteAlleles({1: 0.75, 0: 0.25}) == fv.FiniteAlleles([0.25, 0.75])
+    mutation, selection = fv.FiniteAlleles(pd.Series({"z": 0.5, "a": 0.5})), fv.Fertility(pd.Series({"a": 5, "z": 0}))
+    pop = fv.Population(2, 0, mutation=mutation, selection=selection, initial=["a", "z"])
+    assert pop.agents.get("fitness") == [6, 1]
+
+
+def test_numbers_of_alleles_may_be_an_array():
+    assert fv.Recombination.two_locus(1, np.array([2, 3])).type_count == 6
