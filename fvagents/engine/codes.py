@@ -16,6 +16,7 @@ from fvagents.errors import InputError
 WHOLE_LIMIT = 2**52
 FIRST_BOXED = 0x7FF8 << 48
 _LEAST_NORMAL = float(np.finfo(float).tiny)
+_NUMBERS: Any = int | float | np.integer | np.floating
 _AS_FLOAT, _AS_INT = struct.Struct("d"), struct.Struct("q")
 
 
@@ -118,6 +119,6 @@ def key_of(value: Any) -> Hashable:
 
 def as_array(values: Sequence[Any]) -> np.ndarray:
     """One item a type: numbers as numbers, anything else as objects."""
-    if all(isinstance(value, int | float | np.integer | np.floating) and abs(value) < WHOLE_LIMIT for value in values):
+    if all(isinstance(value, _NUMBERS) and abs(value) < WHOLE_LIMIT for value in values):
         return np.array(values)
     return np.fromiter(values, object, len(values))

@@ -98,6 +98,8 @@ class Selection(Value):
             strengths = _Lookup(zip(named, values.tolist(), strict=True))
         elif callable(strengths) or (isinstance(strengths, str) and self.arity == 1):
             values = None
+        elif [*(labels := getattr(strengths, "columns", ()))] != [*range(len(labels))]:
+            raise InputError(f"{name} goes by position, not by label; pass {name}.loc[types, types].to_numpy()")
         else:
             values = strengths = checks.table(name, strengths, self.arity)
         if checks.flag("frequency_dependent", self.frequency_dependent) and (values is not None or self.by_attribute):

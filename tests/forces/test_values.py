@@ -75,6 +75,8 @@ def test_labels_say_which_type_a_chance_or_strength_belongs_to():
     mutation, selection = fv.FiniteAlleles(pd.Series({"z": 0.5, "a": 0.5})), fv.Fertility(pd.Series({"a": 5, "z": 0}))
     pop = fv.Population(2, 0, mutation=mutation, selection=selection, initial=["a", "z"])
     assert pop.agents.get("fitness") == [6, 1]
+    with pytest.raises(fv.InputError, match="by position"):
+        fv.Game(pd.DataFrame([[1, 2], [3, 4]], ["a", "z"], ["a", "z"]))
 
 
 def test_numbers_of_alleles_may_be_an_array():
