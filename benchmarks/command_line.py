@@ -1,0 +1,69 @@
+"""Each command, as a user runs it: a new process, with its imports."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import fvagents as fv
+from benchmarks.harness import Feature
+
+# Importing Mesa and Numba, and loading compiled code.
+START = 1.0
+
+
+def features() -> Iterator[Feature]:
+    with tempfile.TemporaryDirectory() as scratch:
+        yield from _features(Path(scratch))
+
+
+def _features(folder: Path) -> Iterator[Feature]:
+    def command(words: str) -> Callable[[], object]:
+        arguments = [sys.executable, "-m", "fvagents", *words.split()]
+        return partial(subprocess.run, arguments, cwd=folder, check=True, capture_output=True)
+
+    def run(settings: str) -> Callable[[], object]:
+        return command("run --out run --overwrite" + "".join(f" --set {word}" for word in settings.split()))
+
+    def plot(rows: int) -> Callable[[], object]:
+        run(f'n=300 theta=3 until={rows / 100} dt=0.01 collect=["frequencies"]')()
+        return command("plot run")
+
+    def sweep(replicates: int) -> Callable[[], object]:
+        def call() -> None:
+            with tempfile.TemporaryDirectory() as out:
+                command(f"sweep sweep-types --out {out} --set sweep.policy.alpha=[0] --set sweep.theta=[3]"
+                        f" --replicates {replicates} --workers 1")()  # fmt: skip
+
+        return call
+
+    def fit(rows: int, options: str = "") -> Callable[[], object]:
+        labels = fv.EwensPitman(0.3, 7).sample_labels(rows, rng=1)
+        (folder / "items.csv").write_text("species\n" + "".join(f"sp{label}\n" for label in labels.tolist()))
+        return command(f"fit items.csv --predict {rows} {options}")
+
+    runs = {
+        "by n": ("n={} theta=3 until=7", (70_000, 700_000), 0.1e-6),
+        "with a tree, by n": ("n={} theta=3 until=7 genealogy=tree", (70_000, 700_000), 0.3e-6),
+        "with all exports, by n": (
+            'n={} theta=3 until=1 genealogy=tree export=["newick","graphml","tskit"]',
+            (7000, 70_000),
+            10e-6,
+        ),
+        "by steps": ('n=300 theta=3 dt=1 until={} collect=["frequencies","spectrum"]', (3000, 30_000), 50e-6),
+        "by θ": ('n=70000 theta={} until=1 collect=["frequencies"]', (3000, 30_000), 5e-6),
+    }
+    for name, (settings, sizes, each) in runs.items():
+        yield Feature(
+            f"fvagents run, {name}",
+            lambda size, settings=settings: run(settings.format(size)),
+            sizes,
+            lambda size, each=each: START + size * each,
+        )
+    yield Feature("fvagents plot, by rows", plot, (3000, 30_000), lambda rows: START + rows * 10e-6)
+    yield Feature("fvagents sweep, by runs", sweep, (1300, 13_000), lambda runs: START + runs * 150e-6)
+    yield Feature("fvagents fit, by rows", fit, (70_000, 700_000), lambda rows: START + rows * 0.5e-6)
+    with_more = partial(fit, options="--neutrality --draws 10000 --plot")
+    yield Feature("fvagents fit with tests and a plot", with_more, (7000, 70_000), lambda rows: START + rows * 5e-6)
