@@ -24,10 +24,28 @@ def check_first_label(table: Table, column: int, counts: np.ndarray, shape_given
     others = [texts[other] for other in np.flatnonzero(counts)[:2000].tolist() if other not in (0, code)]
     is_code = "9" in _style(first) or all(len(other) == len(first) for other in others)
     if others and not ((is_code or shape_given) and counts[code] == 1 and _style(first) in map(_style, others)):
-        row = table.rows[0] + 1
-        raise InputError(
-            f"{quoted(first)} in row {row} may be a heading (give --header {row}) or the first label (give --header 0)"
-        )
+        raise _heading_in_doubt(table, first, "label")
+
+
+def check_last_label(table: Table, column: int) -> None:
+    """Refuse a last label such as `Total: 120`."""
+    last = table.cells.texts[table.codes[-1, column]]
+    if is_total(last) and str(len(table.rows) - 1) in last and last not in table.kept:
+        raise InputError(f"row {table.rows[-1] + 1} looks like a total; give --skip {last!r}, or --keep {last!r}")
+
+
+def check_first_count(table: Table, column: int) -> None:
+    """Where no header was found above counts, a year far above them all may be one."""
+    first, rest = np.split(table.values(column), [1])
+    if len(rest) > 1 and 1900 <= first[0] <= 2100 and first[0] > _LARGE * rest.max():
+        raise _heading_in_doubt(table, table.cells.texts[table.codes[0, column]], "count")
+
+
+def _heading_in_doubt(table: Table, text: str, what: str) -> InputError:
+    row = table.rows[0] + 1
+    return InputError(
+        f"{quoted(text)} in row {row} may be a heading (give --header {row}) or the first {what} (give --header 0)"
+    )
 
 
 def may_be_labels(table: Table, column: int) -> bool:
@@ -74,10 +92,11 @@ def check_left_out(table: Table, read: Sequence[int | None], types: str) -> None
 def check_counted(table: Table, numbers: list[int], types: str) -> None:
     """Refuse to count a column of a table that looks like a measurement or an identifier."""
     # Counts lie side by side, so what other columns cut off from the longest run of them is something else.
-    runs = np.cumsum([column not in numbers for column in table.used])[np.searchsorted(table.used, numbers)]
+    runs = np.cumsum(~np.isin(table.used, numbers))[np.searchsorted(table.used, numbers)]
     longest = max(Counter(runs.tolist()).items(), key=lambda run: run[::-1])[0]
     style, alike = Counter(_style(table.names[column]) for column in numbers).most_common(1)[0]
-    least = np.array([table.values(column).min() for column in numbers])
+    least = table.cells.values[table.codes[:, numbers]].min(axis=0)
+    large = _LARGE**2 * max(least.min(), 1)
     for column, run, low in zip(numbers, runs, least, strict=True):
         if table.is_kept(column) or len(numbers) == 1:
             continue
@@ -85,9 +104,14 @@ def check_counted(table: Table, numbers: list[int], types: str) -> None:
             cause = "stands apart from the other columns of counts"
         elif _numbers_rows(table, column, _LARGE):
             cause = "seems to number the rows"
-        elif low >= _LARGE**2 * max(least.min(), 1) and (types == "rows" or _is_time_or_place(table, column)):
+        elif low >= large and (types == "rows" or _is_time_or_place(table, column)):
             cause = "has only large numbers, as identifiers, years and coordinates do"
-        elif low and alike >= max(3, 0.6 * len(numbers)) and _is_odd(table, column, numbers, style):
+        elif (
+            low
+            and alike >= max(3, 0.6 * len(numbers))
+            and _style(table.names[column]) != style
+            and _is_odd(table, column, numbers, style)
+        ):
             cause = "has no zeros and is headed unlike the others"
         else:
             continue

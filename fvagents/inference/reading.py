@@ -173,6 +173,8 @@ def _read_unaided(table: Table, chosen: list[int], numbers: list[int], header_gi
         is_other = roles[numbers[0]] in (Role.OTHER, Role.SITE) and bool(table.names[numbers[0]]) and not chosen
         if not counted and (is_other or doubts.may_be_labels(table, numbers[0])):
             raise _counts_or_labels(table, numbers[0])
+        if not table.has_header and not header_given:
+            doubts.check_first_count(table, numbers[0])
         return _counts(table, numbers[0])
     label = _label_column(table, labels)
     if table.repeats(label) and not counted and not chosen:
@@ -329,6 +331,7 @@ def _labels(table: Table, columns: list[int], header_given: bool, shape_given: b
         table.notes.append(f"Skipped {plural_rows(counts[0])} with no label.")
     if not table.has_header and not header_given:
         doubts.check_first_label(table, columns[0], counts, shape_given)
+    doubts.check_last_label(table, columns[0])
     counts[0] = 0
     table.note_unread(columns)
     for code in np.flatnonzero(counts).tolist():

@@ -92,12 +92,12 @@ def _without_totals(table: Table, numbers: list[int]) -> list[int]:
     is_sum = (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)
     for column, adds_up in zip(numbers, is_sum, strict=True):
         is_named = table.roles[column] in (Role.TOTAL, Role.COUNT)
-        if table.is_kept(column):
+        if table.is_kept(column) or len(numbers) == 1:
             continue
         if adds_up and (is_named or (len(numbers) > 2 and len(counts) > 9)):
             return [other for other in numbers if other != column]
         if adds_up and len(numbers) > 2 and len(counts) > 2 and column in (numbers[0], numbers[-1]):
             raise doubts.column_in_doubt(table, column, "equals the sum of the other columns")
-        if table.roles[column] is Role.TOTAL and len(numbers) > 1:
+        if table.roles[column] is Role.TOTAL:
             raise doubts.column_in_doubt(table, column, "is not the sum of the other columns")
     return numbers

@@ -161,6 +161,7 @@ def test_counts_as_people_keep_them(read, text, options):
         ("sample,allele1,allele2/a,120,122/b,120,120", {}, "genotypes"),
         ("species,count/oak,7", {"skip": "okk"}, "no column or row is called 'okk'"),
         (",North fringes,South fringes,East fringes/oak,1,0,2/ash,3,4,1", {}, "--types rows"),
+        ("site,Total/a,0/b,0", {"types": "columns"}, "all zero"),
         ("7/3", {"shape": "list"}, "shape must be one of"),
     ],
 )
@@ -179,6 +180,8 @@ LISTED = "species,count/oak,7/ash,3/fir,1/elm,1"
         ("Baum/" + "oak/" * 7 + "ash/" * 3 + "fir/elm", "--header 1", {"header": 1}),
         ("time/" + "the/" * 7 + "of/" * 3 + "and", "--header 0", {"header": 0}),
         ("120/" * 7 + "122/" * 3 + "124/130", "--shape labels", {"shape": "labels"}),
+        ("2019/7/3/1/1", "--header 1", {"header": 1}),
+        ("species/" + "/".join("aaaaaaabbbcd") + "/Total: 12", "--skip 'Total: 12'", {"skip": "Total: 12"}),
         ("7/3/1/1/12", "--skip 'row 5'", {"skip": "row 5"}),
         (f"{LISTED}/All,12", "--skip 'All'", {"skip": "All"}),
         (f"{LISTED}/Total,12/Mean,3", "--skip 'Total' --skip 'Mean'", {"skip": ["Total", "Mean"]}),
