@@ -1,5 +1,12 @@
-"""The one error for bad input."""
+"""The error for bad input."""
 
 
 class InputError(ValueError):
     """A value, file or request that cannot be served. The message names the cause and what would do."""
+
+
+class CannotLeap(InputError):
+    """`engine="leap"` was asked for, and the one argument says what needs single events."""
+
+    def __str__(self) -> str:
+        return f'engine="leap" cannot run this: {self.args[0]}; use engine="events" or "auto"'

@@ -18,7 +18,7 @@ from fvagents.clock import Clock
 from fvagents.engine import alleles, random, snapshot, start
 from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
-from fvagents.errors import InputError
+from fvagents.errors import CannotLeap, InputError
 from fvagents.forces.mutation import InfiniteAlleles, Mutation
 from fvagents.forces.recombination import Recombination
 from fvagents.forces.selection import Selection
@@ -394,7 +394,7 @@ class Population(mesa.Model):
         elif self._until_fixation:
             obstacle = 'stop="fixation" is caught at its very event'
         if obstacle and self._engine_asked == "leap":
-            raise InputError(f'engine="leap" cannot run this: {obstacle}; use engine="events" or "auto"')
+            raise CannotLeap(obstacle)
         return not obstacle
 
     def _advance_time(self, until: float) -> None:

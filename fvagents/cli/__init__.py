@@ -40,6 +40,7 @@ def main() -> None:
     """Run the command line; bad input and failed file operations end in one line, without a traceback."""
     try:
         app(prog_name="fvagents")
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (InputError, OSError, MemoryError) as error:
+        words = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        print(f"error: {words or 'out of memory'}", file=sys.stderr)
         sys.exit(2)

@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from fvagents.errors import InputError
+from fvagents.experiments.folders import RUN_RECORD, folder_of, version_notes
 
 _ENDINGS = {"until": "Ran to", "fixation": "One type was fixed at"}
 
@@ -17,7 +18,7 @@ def run(
     scenario: Annotated[
         str | None,
         typer.Argument(
-            metavar="SCENARIO", help="A TOML file, a name from `fvagents models`, or an earlier run's run.json."
+            metavar="[SCENARIO]", help="A TOML file, a name from `fvagents models`, or an earlier run's run.json."
         ),
     ] = None,
     settings: Annotated[
@@ -36,8 +37,9 @@ def run(
 ) -> None:
     """Run a scenario, and write its results to a folder."""
     from fvagents.cli.startup import compiling_noted, quick_imports
-    from fvagents.experiments.scenario_files import RUN_RECORD, find_scenario, read_entries
+    from fvagents.experiments.scenario_files import find_scenario, read_entries, read_record
 
+    out = out and folder_of(out)
     if overwrite and resume:
         raise InputError("--overwrite starts afresh and --resume continues; give only one")
     if scenario is None and resume and out is not None and (out / RUN_RECORD).exists():
@@ -67,7 +69,8 @@ def run(
         writing_run(folder, chosen, overwrite=overwrite, resume=resume, pictures=pictures) as writer,
     ):
         if path is not None and path.name == RUN_RECORD:
-            _note_other_versions(path)
+            for note in version_notes(read_record(path).get("versions")):
+                print(f"note: {note}", file=sys.stderr)
         finished = carry_out(writer, checkpoint_every)
     for name, reason in finished.record.get("skipped", {}).items():
         print(f"warning: {name} was not written: {reason}", file=sys.stderr)
@@ -81,19 +84,9 @@ def run(
 def _default_folder(path: Path | None, resume: bool) -> Path:
     if path is None:
         return Path("runs", "run")
-    if path.name != "run.json":
+    if path.name != RUN_RECORD:
         return Path("runs", path.stem)
     return path.parent if resume else Path("runs", f"{path.resolve().parent.name}-again")
-
-
-def _note_other_versions(record: Path) -> None:
-    from fvagents.experiments.runs import library_versions
-    from fvagents.experiments.scenario_files import read_record
-
-    then, now = read_record(record).get("versions"), library_versions()
-    for name in ("fvagents", "numpy", "scipy"):
-        if isinstance(then, dict) and then.get(name, now[name]) != now[name]:
-            print(f"note: that run had {name} {then[name]}; with {now[name]} its path may differ", file=sys.stderr)
 
 
 def _report(summary: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from fvagents.errors import InputError
+from fvagents.experiments.folders import RUN_RECORD, folder_of
 
 _MOST_ROWS_SHOWN = 40
 
@@ -28,7 +29,7 @@ def sweep(
             "--set", metavar="KEY=VALUE", help="Set an entry, as in n=500 or 'sweep.theta=[1, 2]'. May be repeated."
         ),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The sweep's folder.  [default: runs/NAME]")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The sweep's folder.  [default: runs/sweep-NAME]")] = None,
     replicates: Annotated[
         int | None, Option(metavar="N", help="The runs at each point, in place of the scenario's.")
     ] = None,
@@ -48,8 +49,6 @@ def sweep(
 
     if scenario is None and not settings:
         raise InputError("name a scenario, as in `fvagents sweep sweep-fixation`, or give its entries with --set")
-    if csv is not None and not csv.resolve().parent.is_dir() and csv.parent != out:
-        raise InputError(f"--csv names a file in {csv.parent}, which is not a folder")
     path = None if scenario is None else find_scenario(scenario)
     entries = read_entries(path, settings or ())
     if not entries.get("sweep") and replicates is None:
@@ -59,9 +58,11 @@ def sweep(
     with quick_imports():
         from fvagents.experiments.sweeps.planning import make_plan
         from fvagents.experiments.sweeps.spreadsheet import write_csv
-        from fvagents.experiments.sweeps.sweeping import carry_out
+        from fvagents.experiments.sweeps.sweeping import SUMMARY, carry_out
 
-    folder, status = out or Path("runs", "sweep" if path is None else path.stem), 128 + signal.SIGINT
+    folder, status = folder_of(out or _default_folder(path)), 128 + signal.SIGINT
+    if csv is not None:
+        _check_csv(csv := csv.expanduser(), folder / SUMMARY)
 
     def on_terminate(number: int, _: object) -> None:
         nonlocal status
@@ -76,8 +77,11 @@ def sweep(
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             plan = make_plan(entries, {}, replicates=replicates, written=True)
             for key, _ in map(parse_setting, settings or ()):
-                if key in plan.points[0].values:
-                    raise InputError(f"{key} is swept, so --set {key}=... would do nothing; use 'sweep.{key}=[...]'")
+                for swept in plan.points[0].values:
+                    if f"{key}.".startswith(f"{swept}."):
+                        raise InputError(
+                            f"{swept} is swept, so --set {key}=... would do nothing; use 'sweep.{key}=[...]'"
+                        )
             done = carry_out(plan, folder, workers, scheduler, progress=None, allow_changed_code=False)
     except KeyboardInterrupt:
         print(f"Stopped. The finished runs are in {folder}, and the same command makes the rest.", file=sys.stderr)
@@ -85,13 +89,30 @@ def sweep(
     finally:
         signal.signal(signal.SIGTERM, before)
     summary = done.summary()
-    write_csv([summary], folder / "summary.csv")
+    write_csv([summary], folder / SUMMARY)
     if csv is not None:
         done.to_csv(csv)
-    print(_as_json(done, summary) if as_json else _report(done, summary))
+    where = f"Results are in {folder / 'results'}, and the whole summary in {folder / SUMMARY}."
+    print(_as_json(done, summary) if as_json else f"{_report(done, summary)}\n{where}")
     if done.failed:
         print(f"error: {done.failure_note()}\nAll errors are in {folder / 'errors'}.", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _default_folder(path: Path | None) -> Path:
+    """Not the folder of the scenario's single run."""
+    if path is None:
+        return Path("runs", "sweep")
+    name = path.resolve().parent.name if path.name == RUN_RECORD else path.stem
+    return Path("runs", name if name.startswith("sweep") else f"sweep-{name}")
+
+
+def _check_csv(csv: Path, summary: Path) -> None:
+    """Before the work. The file is replaced at each call, so a slip must not name a scenario or the sweep's own."""
+    if csv.suffix.lower() != ".csv" or csv.is_dir() or csv.resolve() == summary.resolve():
+        raise InputError(f"--csv needs a file whose name ends in .csv, other than {summary}; got {csv}")
+    if not csv.parent.is_dir() and csv.resolve().parent not in summary.resolve().parents:
+        raise InputError(f"--csv names a file in {csv.parent}, which is not a folder")
 
 
 def _as_json(done: Any, summary: Any) -> str:
@@ -105,12 +126,16 @@ def _report(done: Any, summary: Any) -> str:
     shown = summary[[*done.swept, "runs"]].copy()
     for name in [column.removesuffix("_se") for column in summary if column.endswith("_se") and column not in shown]:
         means, errors = summary[f"{name}_mean"], summary[f"{name}_se"]
-        # What is the same in every run of every point says nothing.
-        if name == "k" or means.nunique() > 1 or errors.max() > 0:
+        # The time and the fitness are often the same in every run, and then say nothing.
+        if name not in ("t", "mean_fitness") or means.nunique() > 1 or errors.max() > 0:
             shown[name] = [f"{x:.4g} ± {se:.2g}" if se > 0 else f"{x:.4g}" for x, se in zip(means, errors, strict=True)]
     return (
-        f"{done.runs:,} runs at {len(summary):,} points ({done.new_runs - done.failed:,} made now), with seed "
-        f"{done.seed}. Means at the end of a run, with standard errors:\n"
-        f"{shown.to_string(index=False, max_rows=_MOST_ROWS_SHOWN)}\n"
-        f"Results are in {done.folder / 'results'}, and the whole summary in {done.folder / 'summary.csv'}."
+        f"{_counted(done.runs, 'run')} at {_counted(len(summary), 'point')} "
+        f"({done.new_runs - done.failed:,} made now), with seed {done.seed}. "
+        "Means at the end of a run, with standard errors:\n"
+        f"{shown.to_string(index=False, max_rows=_MOST_ROWS_SHOWN)}"
     )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from fvagents.errors import InputError
+from fvagents.experiments.cores import available_cores
 from fvagents.files import write_whole
 
 if TYPE_CHECKING:
@@ -52,16 +53,12 @@ def verify(
     with write_whole(out) as temporary:
         # A place that cannot be written to should fail before the work.
         temporary.touch()
-        interrupted = _run(run, workers or _cores())
+        interrupted = _run(run, workers or available_cores())
         temporary.write_text(report.page(run, command), encoding="utf-8")
     for case in run.failed:
         print(f"FAILED {case.name}: {'; '.join(run.faults(case))}")
     print(f"{report.headline(run)} Seed {seed}. Report: {out}")
     raise typer.Exit(130 if interrupted else int(bool(run.failed)))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _run(run: "Verification", workers: int) -> bool:

@@ -25,6 +25,7 @@ from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
 from fvagents.errors import InputError
 from fvagents.experiments import stored_rules
+from fvagents.experiments.folders import refuse_newer_format
 from fvagents.experiments.packing import Packer, Unpacker, Unstorable
 from fvagents.files import write_whole
 from fvagents.forces.mutation import InfiniteAlleles
@@ -132,10 +133,7 @@ def _read(path: Path) -> tuple[Stored, list[np.ndarray]]:
         if (damaged := archive.testzip()) is not None:
             raise ValueError(f"{damaged} fails its checksum")
         stored = json.loads(archive.read(_CONTENTS))
-        if stored["format"] > FORMAT:
-            raise InputError(
-                f"{path} has format {stored['format']}, and this fvagents reads up to {FORMAT}; upgrade fvagents"
-            )
+        refuse_newer_format(path, int(stored["format"]), FORMAT)
         return stored, [
             np.load(archive.open(f"{number}.npy"), allow_pickle=False) for number in range(stored["arrays"])
         ]

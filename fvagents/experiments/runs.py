@@ -1,10 +1,8 @@
 """Run folders: writing one as a run goes on, resuming it, and reading it back."""
 
-import json
-import platform
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,10 +13,11 @@ from typing import Any
 import pandas as pd
 
 from fvagents.errors import InputError
+from fvagents.experiments.folders import RUN_RECORD, folder_of, held, library_versions, write_json
 from fvagents.experiments.scenario import Scenario
-from fvagents.experiments.scenario_files import RUN_FORMAT, RUN_RECORD, read_record, type_orders
+from fvagents.experiments.scenario_files import RUN_FORMAT, read_record, type_orders
 from fvagents.experiments.tables import read_table, write_table
-from fvagents.files import UNFINISHED, locked, write_whole
+from fvagents.files import UNFINISHED
 from fvagents.measure import Measure
 from fvagents.population import Population
 
@@ -35,7 +34,6 @@ _EXPORTS: dict[str, tuple[str, Write]] = {
     "events": ("events.parquet", lambda population, path: write_table(population.genealogy.events, path)),
     "checkpoint": (CHECKPOINT, Population.save),
 }
-_LIBRARIES = ("fvagents", "mesa", "numba", "numpy", "scipy", "pandas", "pyarrow")
 
 
 @dataclass(frozen=True)
@@ -96,8 +94,7 @@ class Run:
 
 def read_run(folder: str | PathLike[str]) -> Run:
     """The run that `fvagents run` wrote to this folder."""
-    path = Path(folder)
-    path = path.parent if path.name == RUN_RECORD else path
+    path = folder_of(folder)
     if not (path / RUN_RECORD).is_file():
         raise InputError(f"{path} is not a run folder: it has no {RUN_RECORD}")
     record = read_record(path / RUN_RECORD)
@@ -105,11 +102,6 @@ def read_run(folder: str | PathLike[str]) -> Run:
         if not isinstance(record.get(key), kind):
             raise InputError(f"{path / RUN_RECORD} is damaged: it has no {key}")
     return Run(path, record)
-
-
-def library_versions() -> dict[str, str]:
-    """The versions of Python and of the libraries that a result may depend on."""
-    return {"python": platform.python_version()} | {name: __import__(name).__version__ for name in _LIBRARIES}
 
 
 class RunWriter:
@@ -173,7 +165,7 @@ class RunWriter:
             return
         if self.earlier is not None:
             old_files = self._earlier_files()
-            self._write_json(self.earlier.record | {"finished": False})
+            write_json(self.folder / RUN_RECORD, self.earlier.record | {"finished": False})
             for name in old_files:
                 (self.folder / name).unlink(missing_ok=True)
         self._write_record(population, finished=False)
@@ -221,12 +213,9 @@ class RunWriter:
             "versions": library_versions(),
             "summary": _summary(population),
             "files": self.files,
+            **entries,
         }
-        return self._write_json(record | entries)
-
-    def _write_json(self, record: dict[str, Any]) -> dict[str, Any]:
-        with write_whole(self.folder / RUN_RECORD) as temporary:
-            temporary.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        write_json(self.folder / RUN_RECORD, record)
         return record
 
 
@@ -240,19 +229,12 @@ def writing_run(
     pictures: dict[str, Write] | None = None,
 ) -> Iterator[RunWriter]:
     """Hold a folder for one run, against any other that would write there. `pictures` are written last."""
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with locked(folder / ".run.lock", f"another run is writing to {folder}; wait for it, or use another --out"):
-            writer = RunWriter(folder, scenario, overwrite, resume, pictures or {})
-            for name in (RUN_RECORD, CHECKPOINT, *writer.files):
-                for leftover in folder.glob(f".*{name}.*{UNFINISHED}"):
-                    leftover.unlink()
-            yield writer
-    finally:
-        with suppress(OSError):
-            for path in made:
-                path.rmdir()
+    with held(folder, "run"):
+        writer = RunWriter(folder, scenario, overwrite, resume, pictures or {})
+        for name in (RUN_RECORD, CHECKPOINT, *writer.files):
+            for leftover in folder.glob(f".*{name}.*{UNFINISHED}"):
+                leftover.unlink()
+        yield writer
 
 
 def _same_scenario(earlier: Run, scenario: Scenario) -> Scenario:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from fvagents.errors import InputError
+from fvagents.experiments.folders import RUN_RECORD, SWEEP_RECORD, refuse_newer_format
 
 RUN_FORMAT = 1
-RUN_RECORD = "run.json"
 MOST_BYTES = 2**26
 
 _PACKAGE = Path(__file__).parents[1]
@@ -32,9 +32,11 @@ def ready_scenarios() -> dict[str, Path]:
 
 def find_scenario(source: Source) -> Path:
     """The file meant by a path, a run folder or the name of a ready scenario, tried in that order."""
-    path, ready = Path(source), ready_scenarios()
+    path, ready = Path(source).expanduser(), ready_scenarios()
     if (path / RUN_RECORD).is_file():
         return path / RUN_RECORD
+    if path.name == SWEEP_RECORD or (str(source) not in ready and (path / SWEEP_RECORD).is_file()):
+        raise InputError(f"{source} is a sweep's output, not a scenario; to resume, repeat the command that began it")
     if path.exists() and not path.is_dir():
         return path
     if str(source) in ready:
@@ -72,8 +74,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 def _checked_record(path: Path, record: dict[str, Any]) -> dict[str, Any]:
     version = record.get("format")
-    if isinstance(version, int) and version > RUN_FORMAT:
-        raise InputError(f"{path} has format {version}, and this fvagents reads up to {RUN_FORMAT}; upgrade fvagents")
+    refuse_newer_format(path, version, RUN_FORMAT)
     if version != RUN_FORMAT or not isinstance(record.get("scenario"), dict):
         raise InputError(f"{path} is not the record of a run: it needs a format and a scenario")
     if record.get("seed") != record["scenario"].get("seed"):

@@ -53,9 +53,8 @@ def overview(source: Any) -> Figure:
 
 def read_folder(folder: Path) -> Any:
     """The run or the sweep that a folder holds."""
+    from fvagents.experiments.folders import RUN_RECORD, SWEEP_RECORD
     from fvagents.experiments.runs import read_run
-    from fvagents.experiments.scenario_files import RUN_RECORD
-    from fvagents.experiments.sweeps.record import SWEEP_RECORD
     from fvagents.experiments.sweeps.results import read_sweep
 
     for record, read in ((RUN_RECORD, read_run), (SWEEP_RECORD, read_sweep)):

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import fvagents as fv
 from fvagents import InputError
-from fvagents.cli import app
+from fvagents.cli import app, main
 from fvagents.experiments.runs import writing_run
 from fvagents.experiments.scenario_files import ready_scenarios
 
@@ -166,7 +166,10 @@ def test_a_run_that_fails_later_keeps_its_history():
 
 
 def test_two_runs_cannot_share_a_folder():
-    with writing_run(Path("runs/run"), fv.Scenario.read("neutral")), pytest.raises(InputError, match="another run is"):
+    with (
+        writing_run(Path("runs/run"), fv.Scenario.read("neutral")),
+        pytest.raises(InputError, match="another run or sweep is"),
+    ):
         run(*SMALL, "--overwrite")
 
 
@@ -215,6 +218,20 @@ def test_help_imports_nothing_heavy_and_errors_have_no_traceback():
     profile = ENVIRONMENT | {"PYTHONPROFILEIMPORTTIME": "1"}
     imported = subprocess.run([*COMMAND, "--help"], env=profile, capture_output=True, text=True).stderr
     assert "typer" in imported and not any(name in imported for name in ("numpy", "mesa", "pydantic"))
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [(PermissionError(13, "Permission denied", "a"), "a: Permission denied"), (MemoryError(), "out of memory")],
+)
+def test_the_systems_errors_are_plain_words(error, said, monkeypatch, capsys):
+    def fail(**_):
+        raise error
+
+    monkeypatch.setattr("fvagents.cli.app", fail)
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert capsys.readouterr().err == f"error: {said}\n"
 
 
 def test_compiling_is_noted_once_and_only_when_it_happens(capsys):

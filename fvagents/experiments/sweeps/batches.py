@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fvagents.errors import InputError
-from fvagents.experiments.sweeps import columns
+from fvagents.experiments import columns
 from fvagents.experiments.sweeps.folder import AGENTS, ERRORS, RESULTS, TABLES, with_spans
 from fvagents.experiments.sweeps.model import Model, Recipe
 from fvagents.experiments.sweeps.points import RUN_COLUMNS, Point, column_of, run_seed, seed_stem

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fvagents.errors import InputError
-from fvagents.experiments.sweeps import columns
+from fvagents.experiments import columns
 from fvagents.files import UNFINISHED, write_whole
 
 RESULTS, AGENTS, ERRORS = "results", "agents", "errors"

@@ -55,13 +55,13 @@ def make_plan(
         table, written = base.pop("sweep", None) or {}, True
         if not isinstance(table, Mapping):
             raise InputError(f"sweep must be a table, as in [sweep] and then theta = [1, 2]; got {table!r:.200}")
-        table = dict(table)
+        table = {key: value for key, value in _dotted(table).items() if value is not None}
         own_replicates, own_record = table.pop("replicates", None), table.pop("record", None)
         replicates = own_replicates if replicates is None else replicates
         record = own_record if record is None else record
         listed = table.pop("points", None)
         if grid is None and points is None:
-            grid, points = _dotted(table), _dotted_points(listed)
+            grid, points = table, _dotted_points(listed)
         if base.pop("export", None):
             warnings.warn("a sweep exports nothing; replay a run to get its tree", SweepWarning, stacklevel=3)
         base = {key: value for key, value in base.items() if key != "description" and value is not None}

@@ -9,6 +9,7 @@ import numpy as np
 
 from fvagents.engine.random import derive
 from fvagents.errors import InputError
+from fvagents.experiments.scenario_parts import KINDS
 from fvagents.experiments.sweeps.labels import Label, digest, label_of, text_of
 from fvagents.experiments.sweeps.model import Model
 from fvagents.history import STANDARD_COLUMNS
@@ -65,6 +66,10 @@ def make_points(model: Model, grid: Any, listed: Any) -> list[Point]:
         raise InputError(f"a sweep may have {MOST_POINTS:,} points, and this one has {count:,}; use a coarser grid")
     choices = [_choices(model, key, axis) for key, axis in axes.items()]
     keys = [*rows[0], *grid]
+    # A misspelt policy or force is refused now, unless a nested setting may yet complete it.
+    for key in KINDS.keys() & set(keys) - {key.partition(".")[0] for key in keys if "." in key}:
+        for value in [row[key] for row in rows] if key in rows[0] else [x for x, _ in choices[[*axes].index(key)]]:
+            model.meaning(key, value)
     points: dict[str, Point] = {}
     for row in rows:
         fixed = [_choice(model, key, row[key]) for key in rows[0]]

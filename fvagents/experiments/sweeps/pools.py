@@ -1,6 +1,5 @@
 """Where tasks run: in this process, in local worker processes, or on a Dask cluster."""
 
-import os
 import queue
 import sys
 import threading
@@ -29,10 +28,6 @@ class Pool(NamedTuple):
     seconds: float = 0.2
     #: What a task raises when its worker has ended.
     lost: tuple[type[BaseException], ...] = (WorkerLost,)
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def this_process(model: Model) -> Pool:
@@ -90,7 +85,7 @@ def dask_client(scheduler: Any) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a scheduler needs Dask distributed; install fvagents[cluster]") from None
+        raise InputError('a scheduler needs Dask distributed; in a clone, run: pip install ".[cluster]"') from None
     with ExitStack() as stack:
         if not isinstance(scheduler, Client):
             if not (scheduler and isinstance(scheduler, str)) and not hasattr(scheduler, "scheduler_address"):

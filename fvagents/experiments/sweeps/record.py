@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from fvagents.errors import InputError
-from fvagents.experiments.runs import library_versions
+from fvagents.experiments.folders import SWEEP_RECORD, library_versions, refuse_newer_format
 from fvagents.experiments.stored_rules import describe, rebuild
 from fvagents.experiments.sweeps.labels import label_of, text_of
 from fvagents.experiments.sweeps.model import Model, is_data
 from fvagents.experiments.sweeps.points import Point, column_of, key_of, meaning_digest
 from fvagents.experiments.sweeps.user_code import Fingerprint
-from fvagents.files import write_whole
 
 SWEEP_FORMAT = 1
-SWEEP_RECORD = "sweep.json"
 
 Record = dict[str, Any]
 
@@ -31,16 +29,10 @@ def read_record(folder: Path) -> Record:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is cut short or damaged ({error}); restore it, or use another folder") from None
     version = record.get("format") if isinstance(record, dict) else None
-    if isinstance(version, int) and version > SWEEP_FORMAT:
-        raise InputError(f"{path} has format {version}, and this fvagents reads up to {SWEEP_FORMAT}; upgrade fvagents")
+    refuse_newer_format(path, version, SWEEP_FORMAT)
     if version != SWEEP_FORMAT or not all(isinstance(record.get(key), kind) for key, kind in _ENTRIES.items()):
         raise InputError(f"{path} is not the record of a sweep: it needs a format, {', '.join(_ENTRIES)}")
     return record
-
-
-def write_record(folder: Path, record: Record) -> None:
-    with write_whole(folder / SWEEP_RECORD) as temporary:
-        temporary.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 
 def new_record(model: Model, points: list[Point], replicates: int, seed: int | None) -> tuple[Record, set[str]]:

@@ -13,13 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from fvagents import checks
-from fvagents.errors import InputError
-from fvagents.experiments.sweeps import columns
+from fvagents.errors import CannotLeap, InputError
+from fvagents.experiments import columns
+from fvagents.experiments.folders import folder_of
 from fvagents.experiments.sweeps.folder import AGENTS, ERRORS, RESULTS, TABLES, Table
 from fvagents.experiments.sweeps.labels import label_of
 from fvagents.experiments.sweeps.model import Model
 from fvagents.experiments.sweeps.points import RUN_COLUMNS, key_of, run_seed, seed_stem
-from fvagents.experiments.sweeps.record import SWEEP_RECORD, Record, read_record, stored_model, stored_values
+from fvagents.experiments.sweeps.record import Record, read_record, stored_model, stored_values
 from fvagents.experiments.sweeps.spreadsheet import write_csv
 from fvagents.history import STANDARD_COLUMNS
 from fvagents.population import Population
@@ -212,12 +213,8 @@ class Sweep:
         advice = 'The other engine would give another path; for such replays, sweep with engine="events"'
         try:
             population = model.at(values | changes).run(seed)
-        except InputError as error:
-            if str(error).startswith('engine="leap"'):
-                raise InputError(
-                    f"this run leapt, but {str(error).partition(': ')[2].rpartition(';')[0]}. {advice}"
-                ) from None
-            raise
+        except CannotLeap as error:
+            raise InputError(f"this run leapt, but {error.args[0]}. {advice}") from None
         if population.engine != engine:
             raise InputError(f"this run took the {engine} engine, and the replay needs {population.engine}. {advice}")
         for name in STANDARD_COLUMNS:
@@ -262,6 +259,5 @@ class Sweep:
 
 def read_sweep(folder: str | PathLike[str]) -> Sweep:
     """The sweep in a folder, finished or not. Nothing is run, and nothing written."""
-    path = Path(folder)
-    path = path.parent if path.name == SWEEP_RECORD else path
+    path = folder_of(folder)
     return Sweep(path, read_record(path))

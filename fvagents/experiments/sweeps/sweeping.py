@@ -14,28 +14,22 @@ from typing import Any
 
 from fvagents import checks
 from fvagents.errors import InputError
-from fvagents.experiments.runs import library_versions
-from fvagents.experiments.sweeps import columns, pools
+from fvagents.experiments import columns
+from fvagents.experiments.cores import available_cores
+from fvagents.experiments.folders import SWEEP_RECORD, folder_of, held, version_notes, write_json
+from fvagents.experiments.sweeps import pools
 from fvagents.experiments.sweeps.batches import Batch, Runs
 from fvagents.experiments.sweeps.dispatch import Dispatcher, missing_runs
 from fvagents.experiments.sweeps.folder import RESULTS, TABLES, Table, Writer, forget_unfinished_runs, recover
 from fvagents.experiments.sweeps.model import Model
 from fvagents.experiments.sweeps.planning import Plan, SweepWarning, make_plan, try_out
 from fvagents.experiments.sweeps.points import key_of
-from fvagents.experiments.sweeps.record import (
-    SWEEP_RECORD,
-    Record,
-    merged,
-    new_record,
-    read_record,
-    seeded,
-    write_record,
-)
+from fvagents.experiments.sweeps.record import Record, merged, new_record, read_record, seeded
 from fvagents.experiments.sweeps.results import Sweep
 from fvagents.experiments.sweeps.user_code import pickled
-from fvagents.files import locked
 
 MOST_WORKERS = 1024
+SUMMARY = "summary.csv"
 # A run of fewer events is over in about a second, so trying it before starting workers costs little.
 _FEW_EVENTS = 1e8
 
@@ -74,7 +68,7 @@ def sweep(
         settings: What all runs share: `until`, `stop`, and the arguments of `Population` or of the factory.
     """
     plan = make_plan(model, settings, grid, points, replicates, record, seed)
-    folder = Path(tempfile.mkdtemp(prefix="fvagents-sweep-") if out is None else out)
+    folder = folder_of(tempfile.mkdtemp(prefix="fvagents-sweep-") if out is None else out)
     with ExitStack() as cleanup:
         if out is None:
             cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -96,13 +90,13 @@ def carry_out(
     record, modules = new_record(plan.model, plan.points, plan.replicates, plan.seed)
     shipped = b"" if workers == 1 else pickled(plan.model, modules)
     with ExitStack() as stack:
-        stack.enter_context(_held(folder))
+        stack.enter_context(held(folder, "sweep"))
         record, done = _take_over(folder, plan, record, allow_changed_code)
         places = {key_of(point["values"]): place for place, point in enumerate(record["points"])}
         missing = missing_runs({places[point.key]: point for point in plan.points}, plan.replicates, done.spans)
         client = stack.enter_context(pools.dask_client(scheduler)) if scheduler is not None and missing else None
         forget_unfinished_runs(folder)
-        write_record(folder, record)
+        write_json(folder / SWEEP_RECORD, record)
         labels = {name: [point["values"][key] for point in record["points"]] for key, name in record["swept"].items()}
         writer = Writer(folder, {name: columns.kind_of(values) for name, values in labels.items()})
 
@@ -114,7 +108,7 @@ def carry_out(
         made = dispatcher.left
         try:
             with _progress_bar(len(plan.points) * plan.replicates, made, progress) as advance:
-                count = min(workers or pools.available_cores(), made)
+                count = min(workers or available_cores(), made)
                 if client is not None:
                     dispatcher.run(stack.enter_context(pools.dask_workers(shipped, modules, client)))
                 elif workers == 1 or (workers is None and count == 1):
@@ -134,30 +128,12 @@ def carry_out(
         return Sweep(folder, record, plan.model, {point.key: point.values for point in plan.points}, made)
 
 
-@contextmanager
-def _held(folder: Path) -> Iterator[None]:
-    """Keep other sweeps out of a folder, which is made if need be and removed if it stays empty."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a folder for the sweep")
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with locked(
-            folder / ".sweep.lock", f"another sweep is writing to {folder}; wait for it, or use another folder"
-        ):
-            yield
-    finally:
-        with suppress(OSError):
-            for path in made:
-                path.rmdir()
-
-
 def _take_over(folder: Path, plan: Plan, record: Record, allow_changed_code: bool) -> tuple[Record, Table]:
     """The record that the folder is to have, and the results in it."""
     earlier = read_record(folder) if (folder / SWEEP_RECORD).exists() else None
     record = seeded(record, earlier)
     if earlier is None:
-        for name in (*TABLES, "summary.csv", "run.json"):
+        for name in (*TABLES, SUMMARY):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is in the way, with no {SWEEP_RECORD} beside it; use another folder")
     else:
@@ -168,11 +144,8 @@ def _take_over(folder: Path, plan: Plan, record: Record, allow_changed_code: boo
         try_out(plan, record["seed"])
         return record, done
     record = merged(folder, earlier, record, allow_changed_code)
-    then, now = earlier["versions"], library_versions()
-    for name in ("fvagents", "numpy", "scipy"):
-        if then.get(name) != now[name]:
-            note = f"this sweep began with {name} {then.get(name)}; with {now[name]} a seed may give another path"
-            warnings.warn(note, SweepWarning, stacklevel=4)
+    for note in version_notes(earlier["versions"]):
+        warnings.warn(note, SweepWarning, stacklevel=4)
     return record, done
 
 

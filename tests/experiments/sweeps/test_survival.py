@@ -93,7 +93,7 @@ def test_the_command():
     assert "12 runs at 4 points (12 made now)" in first.stdout and len(pd.read_csv("a.csv")) == 36
     again = json.loads(command("s.toml", "--set", "sweep.replicates=4", "--json").stdout)
     assert (again["runs"], again["new_runs"], again["swept"]) == (16, 4, ["theta", "policy.alpha"])
-    assert_frame_equal(pd.DataFrame(again["summary"]), pd.read_csv("runs/s/summary.csv"))
+    assert_frame_equal(pd.DataFrame(again["summary"]), pd.read_csv("runs/sweep-s/summary.csv"))
     failing = command("s.toml", "--set", "sweep.theta=[-0.25]")
     assert failing.exit_code == 1 and "1 of 18 runs failed, first at policy.alpha = 0" in failing.stderr
     for arguments, message in [
@@ -118,7 +118,7 @@ def test_kills_lose_and_double_nothing(start):
         arguments = ["s.toml", "--out", "a", "--workers", str(count), "--replicates", "1000000"]
         process = start("-m", "fvagents", "sweep", *arguments)
         wait_for(lambda before=before: progress() not in (before, {}, None))
-        with pytest.raises(InputError, match="another sweep is writing"):
+        with pytest.raises(InputError, match="or sweep is writing"):
             command(*arguments)
         time.sleep(chance.uniform(0, 0.3))
         workers = psutil.Process(process.pid).children()
@@ -137,7 +137,7 @@ def test_kills_lose_and_double_nothing(start):
     whole = fv.sweep("s.toml", **options, workers=1)
     for name in ("results", "agents"):
         assert_frame_equal(getattr(fv.read_sweep("a"), name), getattr(whole, name), check_dtype=False)
-    assert len(pd.read_parquet("a/results")) == len(whole.results) and not [*Path("a").rglob(".[jps]*")]
+    assert len(pd.read_parquet("a/results")) == len(whole.results) and not [*Path("a").rglob(".[fjps]*")]
 
 
 class Killed(BaseException):
@@ -184,10 +184,10 @@ def test_sigterm_keeps_the_finished_runs(start):
     process = start(
         "-m", "fvagents", "sweep", "s.toml", "--replicates", "1000000", "--workers", "2", stderr=subprocess.PIPE
     )
-    wait_for(lambda: any(path.stat().st_size for path in Path("runs/s").glob(".journal-*")))
+    wait_for(lambda: any(path.stat().st_size for path in Path("runs/sweep-s").glob(".journal-*")))
     process.terminate()
     assert "the same command makes the rest" in process.communicate()[1] and process.returncode == 143
-    assert fv.read_sweep("runs/s").runs > 0 and not [*Path("runs/s").glob(".*")]
+    assert fv.read_sweep("runs/sweep-s").runs > 0 and not [*Path("runs/sweep-s").glob(".*")]
 
 
 @pytest.mark.parametrize("room", [100, 2000, 6000])
@@ -300,3 +300,40 @@ def test_dask_survives_the_loss_of_a_worker(start, tmp_path):
     assert_same("a", "b")
     command("s.toml", "--replicates", "5", "--out", "d")
     assert_same("c", "d")
+
+
+def test_a_run_and_a_sweep_of_one_scenario_keep_apart():
+    def run(*arguments):
+        return CliRunner().invoke(
+            app, ["run", "s.toml", "--set", "theta=1", "--no-plot", *arguments], catch_exceptions=False
+        )
+
+    run(), command("s.toml")
+    assert fv.read_run("runs/s").finished and fv.read_sweep("runs/sweep-s").runs == 4
+    before = contents("runs")
+    for call, message in [
+        (lambda: run("--out", "runs/sweep-s", "--overwrite"), "holds a sweep"),
+        (lambda: run("--out", "s.toml"), "is a file"),
+        (lambda: command("s.toml", "--out", "runs/s"), "holds a run"),
+        (lambda: command("runs/sweep-s"), "repeat the command"),
+        (lambda: command("runs/sweep-s/sweep.json"), "repeat the command"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    assert contents("runs") == before
+
+
+@pytest.mark.parametrize("name", ["s.toml", "a/sweep.json", "a/summary.csv", "folder.csv"])
+def test_a_slip_in_csv_replaces_nothing_and_is_refused_before_the_work(name):
+    Path("folder.csv").mkdir()
+    with pytest.raises(InputError, match="--csv needs"):
+        command("s.toml", "--out", "a", "--csv", name)
+    assert Path("s.toml").read_text() == SCENARIO and not Path("a").exists()
+
+
+def test_set_takes_a_setting_out_of_the_grid_and_is_never_ignored():
+    unswept = ["s.toml", "--set", "sweep.policy.alpha=none"]
+    printed = command(*unswept, "--set", "sweep.theta=none", "--set", "theta=3").stdout
+    assert printed.startswith("1 run at 1 point ") and "heterozygosity" in printed
+    with pytest.raises(InputError, match="policy is swept"):
+        command("neutral", "--set", 'sweep.policy=["urn", "moran"]', "--set", "policy.alpha=0.5")

@@ -325,6 +325,11 @@ def test_replay_pins_the_engine(n, until, engine):
                 stored.replay(row, **changes)
 
 
+def test_a_refused_replay_names_what_needs_single_events():
+    with pytest.raises(InputError, match=r'leapt, but genealogy="full" records every event\. The other'):
+        sweep(SMALL | {"engine": "leap"}).replay(genealogy="full")
+
+
 def test_replay_passes_nothing_else_off():
     class Meddler(fv.Individual):
         def on_birth(self, parent):
@@ -348,6 +353,8 @@ def test_replay_passes_nothing_else_off():
     [
         ({"grid": {"thetta": [1]}}, "did you mean 'theta'"),
         ({"grid": {"selection.sigmas": [[0, 1]]}}, "did you mean 'sigma'"),
+        ({"grid": {"policy": ["urn", "moron"]}}, "did you mean 'moran'"),
+        ({"points": [{"policy": "urn"}, {"policy": "moron"}]}, "did you mean 'moran'"),
         ({"grid": {"theta": 1}}, "needs a list"),
         ({"grid": {"theta": []}}, "needs a list"),
         ({"grid": {"theta": [1, 1.0]}}, "comes twice"),
@@ -374,6 +381,18 @@ def test_a_refused_sweep_leaves_no_folder(options, message):
     with pytest.raises(InputError, match=message):
         sweep(**{"model": TWO, "out": "a/b"} | options)
     assert not [*Path().iterdir()]
+
+
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    sweep(SMALL, out="~/a")
+    assert fv.read_sweep("~/a").runs == 1 and [*Path().iterdir()] == [Path("home")]
+
+
+def test_large_whole_types_stay_apart_beside_floats():
+    mapping = {2**60: 1, 2**60 + 1: 2, 0.5: 3}
+    assert sweep(SMALL, collect={"x": lambda p: mapping}).results["x"][0] == mapping
 
 
 def test_a_sweep_without_a_folder_cleans_up():

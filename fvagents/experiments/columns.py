@@ -1,4 +1,4 @@
-"""Columns whose type is found from their values, and can be widened when later runs bring others.
+"""Columns whose type is found from their values, and can be widened when a sweep's later runs bring others.
 
 A column's *kind* is null, bool, int, float, text or json, or two of these, as in "text:float", for mappings.
 """
@@ -6,13 +6,14 @@ A column's *kind* is null, bool, int, float, text or json, or two of these, as i
 import json
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fvagents.engine.codes import WHOLE_LIMIT
 from fvagents.errors import InputError
 from fvagents.experiments.scenario_parts import as_type
 from fvagents.measure import Measure
@@ -30,6 +31,7 @@ _KINDS: list[tuple[Any, str]] = [
     (object, "json"),
 ]
 _NUMBERS = ("bool", "int", "float")
+_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
 
 
 def wider(one: str, other: str) -> str:
@@ -52,6 +54,9 @@ def kind_of(values: list[Any], nested: bool = False) -> str:
     found = {next(kind for types, kind in _KINDS if issubclass(of, types)) for of in set(map(type, values))}
     kind = reduce(wider, found, "null")
     if kind == "int" and not all(-(2**63) <= limit(filter(None, values), default=0) < 2**63 for limit in (min, max)):
+        return "json"
+    # As floats, two large whole numbers could become one.
+    if kind == "float" and "int" in found and any(abs(x) >= WHOLE_LIMIT for x in values if isinstance(x, int)):
         return "json"
     if kind != "map":
         return kind
@@ -113,15 +118,21 @@ def _as_data(value: Any) -> Any:
 
 
 def _decoded(array: Any, kind: str) -> list[Any]:
-    values = array.to_pylist()
+    """The values, with mappings as dicts, and with what was a list or an array as a tuple."""
+    if isinstance(array, pa.ChunkedArray):
+        return [*chain.from_iterable(_decoded(chunk, kind) for chunk in array.chunks if len(chunk))]
     if ":" in kind:
-        key, item = (_from_json if part == "json" else lambda value: value for part in kind.split(":"))
-        return [None if pairs is None else {key(x): item(y) for x, y in pairs} for pairs in values]
-    return [*map(_from_json, values)] if kind == "json" else values
-
-
-def _from_json(text: str | None) -> Any:
-    return None if text is None else as_type(json.loads(text))
+        # The keys and items are those of the whole array, of which this may be a slice.
+        first, *_, last = ends = array.offsets.to_numpy()
+        keys, items = map(_decoded, (array.keys[first:last], array.items[first:last]), kind.split(":"))
+        pairs, sizes = zip(keys, items, strict=True), np.diff(ends).tolist()
+        rows = [dict(islice(pairs, size)) for size in sizes]
+        return [row if valid else None for row, valid in zip(rows, array.is_valid().to_pylist(), strict=True)]
+    values = array.to_pylist() if array.null_count else array.to_numpy(zero_copy_only=False).tolist()
+    if kind != "json":
+        return values
+    by_text = {text: as_type(json.loads(text)) for text in set(values) - {None}}
+    return [*map(by_text.get, values)]
 
 
 def conformed(table: Any, kinds: Kinds) -> Any:
@@ -137,11 +148,15 @@ def conformed(table: Any, kinds: Kinds) -> Any:
     return pa.table(arrays, schema=schema_of(kinds))
 
 
-def to_frame(table: Any) -> pd.DataFrame:
-    """The table with its mappings as dicts, and with what was a list or an array as a tuple."""
-    return pd.DataFrame(
-        {
-            name: table[name].to_pandas() if kind in _TYPES else pd.Series(_decoded(table[name], kind), dtype=object)
-            for name, kind in kinds_of(table.schema).items()
-        }
-    )
+def to_frame(table: Any, nullable: bool = False) -> pd.DataFrame:
+    """The table in pandas. Whole numbers with gaps become floats, unless `nullable`."""
+    columns = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        kind = (field.metadata or {}).get(b"kind", b"").decode()
+        if kind == "json" or ":" in kind:
+            columns[field.name] = pd.Series(_decoded(column, kind), dtype=object)
+        else:
+            columns[field.name] = column.to_pandas(
+                types_mapper=_NULLABLE.get if nullable and column.null_count else None
+            )
+    return pd.DataFrame(columns)
