@@ -246,37 +246,44 @@ def test_compiling_is_noted_once_and_only_when_it_happens(capsys):
         assert capsys.readouterr().err.count("Compiling") == expected
 
 
-LONG = ["fertility", *sets("seed=1", "until=100", "dt=1", "engine=events", "export=newick")]
+LONG = ["fertility", *sets("seed=1", "dt=1", "engine=events", "export=newick")]
 
 
 def checkpointed_t(folder):
     return fv.read_run(folder).summary["t"] if Path(folder, "run.json").exists() else 0
 
 
-def start_and_pass(t, *arguments, **streams):
-    """Start a run in the folder `cut`, and wait until it has recorded a later time."""
-    process = subprocess.Popen([*COMMAND, "run", *arguments, "--out", "cut"], env=ENVIRONMENT, **streams)
-    while checkpointed_t("cut") <= t and process.poll() is None:
-        time.sleep(0.002)
-    return process
+# However late the signal comes, the run has not ended by then.
+WAIT_AT = """
+import time
+from fvagents.cli.supervision import _Watch
+def after_step(self, population, as_usual=_Watch.after_step):
+    as_usual(self, population)
+    while population.t >= {} and self.signalled_at is None:
+        time.sleep(0.01)
+_Watch.after_step = after_step
+"""
 
 
 @posix_only
-def test_signals_and_kills_each_resumed_give_the_uninterrupted_result():
+def test_signals_and_kills_each_resumed_give_the_uninterrupted_result(launch):
     """Set FVAGENTS_KILLS=20 for the long version."""
     kills, rng = int(os.environ.get("FVAGENTS_KILLS", 2)), random.Random(1)
-    arguments = [*LONG, *sets(f"until={100 + 20 * kills}"), "--resume"]
+    arguments = [*LONG, *sets(f"until={50 + 20 * kills}"), "--resume"]
     run(*arguments, "--out", "whole")
-    for number in [signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * kills]:
-        every = ["--checkpoint-every", "0"] if number != signal.SIGINT else []
-        process = start_and_pass(checkpointed_t("cut"), *arguments, *every, stderr=subprocess.PIPE, text=True)
+    for turn, number in enumerate([signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * kills], 1):
+        every, t = ["--checkpoint-every", "0"] if number != signal.SIGINT else [], checkpointed_t("cut")
+        process = launch("run", *arguments, *every, "--out", "cut", prelude=WAIT_AT.format(20 * turn))
+        while checkpointed_t("cut") <= t:
+            assert process.is_alive(), process.log.read_text()
+            time.sleep(0.002)
         time.sleep(rng.uniform(0, 0.08))
-        process.send_signal(number)
-        said = process.communicate()[1]
+        os.kill(process.pid, number)
+        process.join(120)
         if number == signal.SIGKILL:
-            assert process.returncode == -number
+            assert process.exitcode == -number
         else:
-            assert process.returncode == 128 + number and "fvagents run cut --resume" in said
+            assert process.exitcode == 128 + number and "fvagents run cut --resume" in process.log.read_text()
             assert fv.read_run("cut").history.equals(fv.load("cut/checkpoint.npz").history)
     assert f"Resuming at t = {fv.load('cut/checkpoint.npz').t:g}." in run("cut", "--resume").stderr
     assert contents("cut") == contents("whole")

@@ -107,24 +107,28 @@ def test_the_command():
             command(*arguments)
 
 
-def test_kills_lose_and_double_nothing(start):
-    def progress():
-        with suppress(FileNotFoundError):
-            return {path.name: path.stat().st_size for path in Path("a").glob(".journal-*")}
+def journals(path):
+    """The size of each that is not empty. One may vanish at any moment."""
+    with suppress(FileNotFoundError):
+        return {file.name: size for file in Path(path).glob(".journal-*") if (size := file.stat().st_size)}
+    return {}
 
+
+def test_kills_lose_and_double_nothing(launch):
     chance, rows = random.Random(1), 0
     for count in (2, 1):
-        before = progress()
+        before = journals("a")
         arguments = ["s.toml", "--out", "a", "--workers", str(count), "--replicates", "1000000"]
-        process = start("-m", "fvagents", "sweep", *arguments)
-        wait_for(lambda before=before: progress() not in (before, {}, None))
+        process = launch("sweep", *arguments)
+        wait_for(lambda before=before: journals("a") not in (before, {}))
         with pytest.raises(InputError, match="or sweep is writing"):
             command(*arguments)
         time.sleep(chance.uniform(0, 0.3))
         workers = psutil.Process(process.pid).children()
         assert len(workers) == (count > 1) * count
         process.kill()
-        assert process.wait() == -signal.SIGKILL
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
         wait_for(lambda workers=workers: all(map(is_gone, workers)))
         found = pd.read_parquet("a/results")
         assert len(found) >= rows and (found.empty or not found.duplicated(["seed", "t"]).any())
@@ -180,13 +184,12 @@ def test_a_kill_between_any_two_file_operations(monkeypatch):
     assert 10 < moment < 999
 
 
-def test_sigterm_keeps_the_finished_runs(start):
-    process = start(
-        "-m", "fvagents", "sweep", "s.toml", "--replicates", "1000000", "--workers", "2", stderr=subprocess.PIPE
-    )
-    wait_for(lambda: any(path.stat().st_size for path in Path("runs/sweep-s").glob(".journal-*")))
+def test_sigterm_keeps_the_finished_runs(launch):
+    process = launch("sweep", "s.toml", "--replicates", "1000000", "--workers", "2")
+    wait_for(lambda: journals("runs/sweep-s"))
     process.terminate()
-    assert "the same command makes the rest" in process.communicate()[1] and process.returncode == 143
+    process.join(120)
+    assert "the same command makes the rest" in process.log.read_text() and process.exitcode == 143
     assert fv.read_sweep("runs/sweep-s").runs > 0 and not [*Path("runs/sweep-s").glob(".*")]
 
 
@@ -274,8 +277,11 @@ def test_a_run_that_ends_its_worker_is_an_error_of_that_run():
 def test_dask_survives_the_loss_of_a_worker(start, tmp_path):
     distributed = pytest.importorskip("distributed")
     Path("elsewhere").mkdir()
+    # The second half of the sweep waits for the kill, however late that comes.
     Path("slow_collectors.py").write_text(
-        "import time\ndef slow(population):\n    time.sleep(0.004)\n    return population.k\n"
+        "import os, time\ndef slow(population):\n"
+        f"    while population.theta == 2 and not os.path.exists({str(tmp_path / 'killed')!r}):\n"
+        "        time.sleep(0.01)\n    return population.k\n"
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(tmp_path)
@@ -289,10 +295,14 @@ def test_dask_survives_the_loss_of_a_worker(start, tmp_path):
     with distributed.Client(scheduler_file=file, set_as_default=False) as client, ThreadPoolExecutor(1) as thread:
         client.wait_for_workers(2, timeout=120)
         sweeping = thread.submit(fv.sweep, "s.toml", **settings, collect=[slow], out="a", scheduler=client)
-        wait_for(lambda: sweeping.done() or (Path("a/results").exists() and fv.read_sweep("a").runs > 0))
-        wait_for(lambda: sweeping.done() or all(client.processing().values()))
-        workers[0].kill()
-        assert not sweeping.done() and sweeping.result(120).finished
+        try:
+            wait_for(lambda: sweeping.done() or journals("a") or any(Path("a").glob("results/*.parquet")))
+            wait_for(lambda: sweeping.done() or all(client.processing().values()))
+            workers[0].kill()
+            assert not sweeping.done()
+        finally:
+            Path("killed").touch()
+        assert sweeping.result(120).finished
         assert (
             command("s.toml", "--replicates", "5", "--out", "c", "--scheduler", client.scheduler.address).exit_code == 0
         )

@@ -1,0 +1,38 @@
+import multiprocessing
+import os
+from pathlib import Path
+
+import pytest
+
+_COMMAND = """
+import os, sys
+os.dup2(os.open({log!r}, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+sys.argv = ["fvagents", *{words!r}]
+{prelude}
+from fvagents.cli import main
+main()
+"""
+
+
+@pytest.fixture
+def launch(tmp_path_factory, monkeypatch):
+    """Starts the command line in a process of its own, whose `log` is its stderr, and ends it with the test.
+
+    The processes are copies of one that has made the imports, which take seconds.
+    """
+    context, started = multiprocessing.get_context("forkserver"), []
+    context.set_forkserver_preload(["fvagents.experiments.sweeps.sweeping", "fvagents.viz.run_pictures"])
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+
+    def launched(*words, prelude=""):
+        log = tmp_path_factory.mktemp("command") / "stderr"
+        process = context.Process(target=exec, args=(_COMMAND.format(log=str(log), words=words, prelude=prelude), {}))
+        process.start()
+        process.log = log
+        started.append(process)
+        return process
+
+    yield launched
+    for process in started:
+        process.kill()
+        process.join()
