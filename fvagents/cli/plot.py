@@ -33,7 +33,8 @@ def plot(
 
     with quick_imports():
         from fvagents import checks, viz
-        from fvagents.experiments.runs import OVERVIEW, Run
+        from fvagents.experiments.folders import OVERVIEW
+        from fvagents.experiments.runs import Run
         from fvagents.viz import curves, figures
         from fvagents.viz.subject import Subject
 

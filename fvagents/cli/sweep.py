@@ -56,7 +56,7 @@ def sweep(
             "the scenario has no [sweep] table; add one, or use --set 'sweep.theta=[1, 2]' or --replicates"
         )
     with quick_imports():
-        from fvagents.experiments.sweeps.planning import make_plan
+        from fvagents.experiments.sweeps.planning import make_plan, refuse_swept
         from fvagents.experiments.sweeps.spreadsheet import write_csv
         from fvagents.experiments.sweeps.sweeping import SUMMARY, carry_out
 
@@ -76,12 +76,7 @@ def sweep(
         with compiling_noted(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             plan = make_plan(entries, {}, replicates=replicates, written=True)
-            for key, _ in map(parse_setting, settings or ()):
-                for swept in plan.points[0].values:
-                    if f"{key}.".startswith(f"{swept}."):
-                        raise InputError(
-                            f"{swept} is swept, so --set {key}=... would do nothing; use 'sweep.{key}=[...]'"
-                        )
+            refuse_swept(dict(map(parse_setting, settings or ())), plan.points)
             done = carry_out(plan, folder, workers, scheduler, progress=None, allow_changed_code=False)
     except KeyboardInterrupt:
         print(f"Stopped. The finished runs are in {folder}, and the same command makes the rest.", file=sys.stderr)

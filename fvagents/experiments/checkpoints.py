@@ -25,7 +25,7 @@ from fvagents.engine.core import Engine
 from fvagents.engine.rules import Rules
 from fvagents.errors import InputError
 from fvagents.experiments import stored_rules
-from fvagents.experiments.folders import refuse_newer_format
+from fvagents.experiments.folders import CHECKPOINT, refuse_newer_format
 from fvagents.experiments.packing import Packer, Unpacker, Unstorable
 from fvagents.files import write_whole
 from fvagents.forces.mutation import InfiniteAlleles
@@ -76,11 +76,12 @@ def load(
     agent_class: type[Individual] | None = None,
     population_class: type[Population] | None = None,
 ) -> Population:
-    """The population that `population.save(path)` stored.
+    """The population that `population.save(path)` stored, or that a run's folder holds as its checkpoint.
 
     A checkpoint holds no code. Pass again whichever of these held a function or class of your own; the error
     names any that is missing. The `__init__` of your classes is not called: their attributes are restored.
     """
+    path = Path(path, CHECKPOINT) if Path(path).is_dir() else path
     forces = {"policy": policy, "mutation": mutation, "selection": selection, "recombination": recombination}
     classes: dict[str, Any] = {"agent_class": agent_class, "population_class": population_class}
     reporters = History(collect, collect_agents)

@@ -12,6 +12,7 @@ from fvagents.errors import InputError
 from fvagents.files import locked, write_whole
 
 RUN_RECORD, SWEEP_RECORD = "run.json", "sweep.json"
+CHECKPOINT, OVERVIEW = "checkpoint.npz", "overview.png"
 
 _RECORDS = {"run": RUN_RECORD, "sweep": SWEEP_RECORD}
 _LIBRARIES = ("fvagents", "mesa", "numba", "numpy", "scipy", "pandas", "pyarrow")
@@ -19,6 +20,8 @@ _LIBRARIES = ("fvagents", "mesa", "numba", "numpy", "scipy", "pandas", "pyarrow"
 
 def folder_of(path: str | PathLike[str]) -> Path:
     """The folder that a user means by its path, or by its record's."""
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"a folder must be given by its path; got {path!r:.200}")
     folder = Path(path).expanduser()
     return folder.parent if folder.name in _RECORDS.values() else folder
 

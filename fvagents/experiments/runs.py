@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from fvagents.errors import InputError
-from fvagents.experiments.folders import RUN_RECORD, folder_of, held, library_versions, write_json
+from fvagents.experiments.folders import CHECKPOINT, OVERVIEW, RUN_RECORD, folder_of, held, library_versions, write_json
 from fvagents.experiments.scenario import Scenario
 from fvagents.experiments.scenario_files import RUN_FORMAT, read_record, type_orders
 from fvagents.experiments.tables import read_table, write_table
@@ -22,7 +22,7 @@ from fvagents.measure import Measure
 from fvagents.population import Population
 
 HISTORY, AGENT_HISTORY, MEASURE = "history.parquet", "agent_history.parquet", "measure.parquet"
-CHECKPOINT, OVERVIEW, TREE_SAMPLE = "checkpoint.npz", "overview.png", "tree_sample.parquet"
+TREE_SAMPLE = "tree_sample.parquet"
 
 Write = Callable[[Population, Path], object]
 
@@ -131,7 +131,7 @@ class RunWriter:
         self.files = [HISTORY, *[AGENT_HISTORY] * bool(self.scenario.collect_agents), MEASURE]
         self._extras = dict(map(_EXPORTS.__getitem__, self.scenario.export)) | pictures
         self.files += self._extras
-        for name in sorted({*self.files, CHECKPOINT} - self._earlier_files()):
+        for name in sorted({*self.files, CHECKPOINT, OVERVIEW} - self._earlier_files()):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is in the way, and no run wrote it; move it, or use another --out")
 

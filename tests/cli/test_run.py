@@ -116,7 +116,7 @@ def test_a_refused_export_costs_nothing_else(monkeypatch):
 
     monkeypatch.setattr("fvagents.genealogy.queries.Genealogy.to_graphml", refuse)
     assert "tree.graphml was not written: too large" in run(*SMALL, *sets("genealogy=tree", "export=graphml")).stderr
-    assert fv.load("runs/run/checkpoint.npz").measure == fv.read_run("runs/run").measure
+    assert fv.load("runs/run").measure == fv.read_run("runs/run").measure
 
 
 def test_nothing_is_overwritten_unasked_and_then_only_what_a_run_wrote():
@@ -163,6 +163,13 @@ def test_a_run_that_fails_later_keeps_its_history():
     assert not stored.finished and len(stored.history) > 1
     with pytest.raises(InputError, match="unfinished"):
         _ = stored.measure
+
+
+@pytest.mark.parametrize("command", [["run", "--no-plot"], ["sweep", "--replicates", "2"]])
+def test_a_picture_that_plot_or_overwrite_would_replace_is_in_the_way(command):
+    Path("overview.png").write_text("mine")
+    with pytest.raises(InputError, match=r"overview\.png is in the way"):
+        CliRunner().invoke(app, [*command, *SMALL, "--out", "."], catch_exceptions=False)
 
 
 def test_two_runs_cannot_share_a_folder():

@@ -1,8 +1,9 @@
 """From what a user asks for to a checked plan of a sweep."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from os import PathLike
 from typing import Any
 
@@ -51,6 +52,7 @@ def make_plan(
     base = dict(source) if isinstance(source, Mapping) else {}
     own_seed = base.pop("seed", None)
     seed = own_seed if seed is None else seed
+    grid_is_scenarios = (written or "sweep" in base) and grid is None and points is None
     if written or "sweep" in base:
         table, written = base.pop("sweep", None) or {}, True
         if not isinstance(table, Mapping):
@@ -60,7 +62,7 @@ def make_plan(
         replicates = own_replicates if replicates is None else replicates
         record = own_record if record is None else record
         listed = table.pop("points", None)
-        if grid is None and points is None:
+        if grid_is_scenarios:
             grid, points = table, _dotted_points(listed)
         if base.pop("export", None):
             warnings.warn("a sweep exports nothing; replay a run to get its tree", SweepWarning, stacklevel=3)
@@ -68,11 +70,23 @@ def make_plan(
     every_step = checks.choice("record", "last" if record is None else record, ("last", "steps")) == "steps"
     model = Model(changed(base, settings), source if callable(source) else None, written, every_step)
     made = make_points(model, {} if grid is None else grid, points)
+    if grid_is_scenarios:
+        refuse_swept(settings, made)
     model = replace(model, settings={key: value for key, value in model.settings.items() if key not in made[0].values})
     replicates = checks.whole(
         "replicates", 1 if replicates is None else replicates, least=1, most=MOST_RUNS // len(made)
     )
     return Plan(model, made, replicates, None if seed is None else checks.whole("seed", seed))
+
+
+def refuse_swept(keys: Iterable[str], points: list[Point]) -> None:
+    """Refuse changes to a scenario that its [sweep] table would undo."""
+    for key, swept in product(keys, points[0].values):
+        if f"{key}.".startswith(f"{swept}."):
+            raise InputError(
+                f"{swept} is swept, so setting {key} would do nothing; give it a list of values, "
+                f"with --set 'sweep.{key}=[...]' or in grid="
+            )
 
 
 def _dotted(table: Mapping[str, Any]) -> dict[str, Any]:

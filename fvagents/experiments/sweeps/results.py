@@ -187,6 +187,8 @@ class Sweep:
         `changes` may be to `genealogy`, `collect`, `collect_agents`, `agent_class`, and under `"events"` to `dt`.
         A failed run raises its error again.
         """
+        if point is not None and not hasattr(point, "keys"):
+            raise InputError(f"point must map settings to values, or be a row, as results.iloc[0]; got {point!r:.200}")
         given = {} if point is None else dict(point)
         replicate = checks.whole("replicate", given.get("replicate", 0) if replicate is None else replicate)
         place, labels = self._find(given)

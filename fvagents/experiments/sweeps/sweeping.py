@@ -16,7 +16,7 @@ from fvagents import checks
 from fvagents.errors import InputError
 from fvagents.experiments import columns
 from fvagents.experiments.cores import available_cores
-from fvagents.experiments.folders import SWEEP_RECORD, folder_of, held, version_notes, write_json
+from fvagents.experiments.folders import OVERVIEW, SWEEP_RECORD, folder_of, held, version_notes, write_json
 from fvagents.experiments.sweeps import pools
 from fvagents.experiments.sweeps.batches import Batch, Runs
 from fvagents.experiments.sweeps.dispatch import Dispatcher, missing_runs
@@ -133,7 +133,7 @@ def _take_over(folder: Path, plan: Plan, record: Record, allow_changed_code: boo
     earlier = read_record(folder) if (folder / SWEEP_RECORD).exists() else None
     record = seeded(record, earlier)
     if earlier is None:
-        for name in (*TABLES, SUMMARY):
+        for name in (*TABLES, SUMMARY, OVERVIEW):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is in the way, with no {SWEEP_RECORD} beside it; use another folder")
     else:

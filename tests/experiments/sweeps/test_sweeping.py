@@ -341,6 +341,7 @@ def test_replay_passes_nothing_else_off():
         (lambda: done.replay({"theta": 30}, engine="leap"), "another path"),
         (lambda: done.replay({"theta": 30}, n=5), "each change"),
         (lambda: done.replay({"theta": 30}, 1), "replicates 0 to 0"),
+        (lambda: done.replay(0), "point must map"),
         (lambda: done.replay({"theta": 3}), "no point"),
         (lambda: fv.read_sweep("a").replay({"theta": 30}), "code of yours"),
     ]:
@@ -370,6 +371,8 @@ def test_replay_passes_nothing_else_off():
         ({"workers": 0}, "workers"),
         ({"scheduler": "tcp://127.0.0.1:1"}, "only one"),
         ({"collect": {"seed": lambda p: 1}}, "cannot be called 'seed'"),
+        ({"model": "sweep-types", "theta": 7}, "theta is swept"),
+        ({"out": 3}, "by its path"),
         ({"model": 3}, "model must be"),
         ({"model": lambda: 3}, "must take rng"),
         ({"model": lambda rng: 3}, "must return a Population"),
