@@ -33,7 +33,8 @@ def write_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
         # A full disk names no file, and other errors would name the temporary one.
         raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 @contextmanager
