@@ -11,6 +11,7 @@ import numpy as np
 from numpy import uint64
 
 from fvagents.compiled import inline, piece
+from fvagents.engine.machine import either
 from fvagents.engine.state import State
 from fvagents.engine.struct import Reals, Words
 
@@ -140,13 +141,11 @@ def other_than(s: State, excluded: int, bound: int) -> int:
 @piece
 def draw_from_row(s: State, cumulative: Reals, row: int, width: int) -> int:
     """An index drawn from one row of a flattened table of cumulative chances."""
-    u, low, high = uniform(s), 0, width - 1
-    while low < high:
-        middle = (low + high) // 2
-        if cumulative[row * width + middle] > u:
-            high = middle
-        else:
-            low = middle + 1
+    u, low, left = uniform(s), 0, width
+    while left > 1:
+        half = left // 2
+        low = either(cumulative[row * width + low + half - 1] > u, low, low + half)
+        left -= half
     return low
 
 

@@ -121,7 +121,7 @@ class Rules:
 
     def install(self, s: State) -> None:
         """Tell compiled code everything but the rates."""
-        s.theta = self.theta
+        s.theta, s.greatest_weight = self.theta, self.g_high
         self.scheduler.install(s)
         self.mutation.install(s)
         if self.recombination is not None:

@@ -111,6 +111,7 @@ class State(Struct):
     partner_rule: int
     g_offset: float
     g_scale: float
+    greatest_weight: float
     mate: Indices
 
     # The leap.

@@ -63,7 +63,7 @@ def thin(s: State, parent: int, threshold: float, outcome: int) -> int:
     """The outcome if the event's weight exceeds the threshold, else NOTHING. `parent` is NOBODY for a new type."""
     if threshold < s.g_low:
         return outcome
-    if s.selection_form == NEUTRAL:
+    if threshold >= s.greatest_weight:
         return NOTHING
     g = _weight(s, weighed_agent(s, s.victim, parent), s.partner, 0)
     if np.isnan(g):

@@ -30,7 +30,8 @@ def evolved(generator: sparse.csr_array, start: np.ndarray, t: float) -> np.ndar
     size, rate = len(start), float(-generator.diagonal().min())
     if not rate * t:
         return start
-    step = sparse.csr_array(sparse.eye_array(size) + generator / rate).maximum(0)
+    step = sparse.eye_array(size, format="csr") + generator / rate
+    np.maximum(step.data, 0, out=step.data)
     halvings = max(0, math.ceil(math.log2(rate) + math.log2(t)))
     # A dense product does about thirty operations in the time of one sparse one.
     by_steps, by_squaring = rate * t * step.nnz * 4, (halvings + 1) * size**3 / 8 + 200 * size * step.nnz

@@ -103,12 +103,17 @@ def _moment(order: Any, t: Any, theta: Any, p: Any, x: Any, n: Any) -> float:
     if t == math.inf:
         return float(np.prod((theta * p + r) / (theta + r))) if theta else x ** min(order, 1)
     at_start = np.cumprod(np.maximum(round(x * n) - r, 0) / (n - r) if n else np.full(order, x))
-    # Row 1 + k is k lines. They fall to k - 1, or to row 0 by a mutation to a type outside the set.
-    rows = np.arange(2, order + 2)
+    law = evolved(_falling_lines(order, theta, p), np.eye(1, order + 2, order + 1)[0], checks.number("t", t, least=0))
+    return float(law[1] + law[2:] @ at_start)
+
+
+@lru_cache(maxsize=16)
+def _falling_lines(order: int, theta: float, p: float) -> Any:
+    """A generator whose row 1 + k is k lines. They fall to k − 1, or to row 0 by a mutation out of the set."""
+    r, rows = np.arange(order, dtype=float), np.arange(2, order + 2)
     rates = np.r_[(r + 1) * (r + theta * p), (r + 1) * theta * (1 - p)] / 2
     falls = sparse.csr_array((rates, (np.r_[rows, rows], np.r_[rows - 1, 0 * rows])), shape=(order + 2,) * 2)
-    law = evolved(generator_of(falls), np.r_[np.zeros(order + 1), 1], checks.number("t", t, least=0))
-    return float(law @ np.r_[0, 1, at_start])
+    return generator_of(falls)
 
 
 def _lines_by_step(theta: float, times: Any, count: int, rng: np.random.Generator) -> np.ndarray:
