@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,11 @@ def launch(tmp_path_factory, monkeypatch):
     for process in started:
         process.kill()
         process.join()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then never end."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
