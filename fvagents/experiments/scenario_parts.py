@@ -39,6 +39,8 @@ SHAPES: Kinds = {
     "gaussian": shapes.Gaussian,
     "step": shapes.Step,
     "heterozygote-advantage": shapes.HeterozygoteAdvantage,
+    "rare-advantage": shapes.RareAdvantage,
+    "centred": shapes.Centred,
 }
 _COLLECTORS: Kinds = {"frequency": collectors.frequency, "types_with": collectors.types_with}
 

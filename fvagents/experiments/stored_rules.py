@@ -26,6 +26,7 @@ _OURS: dict[str, Any] = {
         *(Moran, LookDown, Urn, InfiniteAlleles, FiniteAlleles, MatrixMutation, Stepwise, KernelMutation),
         *(Fertility, Viability, Diploid, Game, Recombination, TwoLoci),
         *(shapes.Linear, shapes.Gaussian, shapes.Step, shapes.HeterozygoteAdvantage),
+        *(shapes.RareAdvantage, shapes.Centred),
         *(collectors.frequency, collectors.types_with),
     )
 }

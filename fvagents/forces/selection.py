@@ -102,6 +102,10 @@ class Selection(Value):
             raise InputError(f"{name} goes by position, not by label; pass {name}.loc[types, types].to_numpy()")
         else:
             values = strengths = checks.table(name, strengths, self.arity)
+        if getattr(strengths, "frequency_dependent", False):
+            if self.arity == 2:
+                raise InputError(f"{type(strengths).__name__} goes with fertility or viability selection only")
+            self._settle(frequency_dependent=True)
         if checks.flag("frequency_dependent", self.frequency_dependent) and (values is not None or self.by_attribute):
             raise InputError(f"frequency_dependent=True needs {name} to be a function(type, measure)")
         if bounds is not None:

@@ -1,14 +1,19 @@
-"""Common strengths of selection as functions of real types, as in `Fertility(Gaussian(0.5, 0.1, height=5))`.
+"""Common strengths of selection as functions of types, as in `Fertility(Gaussian(0.5, 0.1, height=5))`.
 
 Given two types, as under `Diploid`, a shape of one type is applied to their mean.
 """
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from fvagents import checks
 from fvagents.errors import InputError
+from fvagents.forces.selection import Fertility
+from fvagents.measure import Measure
 from fvagents.values import Value
 
 
@@ -110,6 +115,49 @@ class HeterozygoteAdvantage(Value):
             raise InputError("heterozygote advantage compares two types; use it with diploid selection")
         differ = x != y
         return self.advantage if (differ if type(differ) is bool else differ.any()) else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class RareAdvantage(Value):
+    """For `Fertility` or `Viability`, on types of any kind: advantage·(1 − the type's frequency)."""
+
+    advantage: float
+    frequency_dependent = True
+
+    def __post_init__(self) -> None:
+        self._settle(advantage=checks.number("advantage", self.advantage))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return _ordered(0.0, self.advantage)
+
+    def __call__(self, x: Any, measure: Measure) -> float:
+        return self.advantage * (1 - measure.frequency(x))
+
+
+@dataclass(frozen=True, eq=False)
+class Centred(Value):
+    """For `Fertility` or `Viability`: a strength less its mean over the population.
+
+    `of` is a list over the types 0..K−1, a mapping of types to strengths, or a shape that has bounds.
+    """
+
+    of: Any
+    frequency_dependent = True
+    symbol = "of"
+    _evaluate: ClassVar[Callable[..., float]]
+
+    def __post_init__(self) -> None:
+        of = dict(enumerate(self.of)) if isinstance(self.of, list | tuple | np.ndarray) else self.of
+        if not (isinstance(of, Mapping) or (isinstance(of, Shape) and getattr(of, "bounds", None))):
+            raise InputError(f"of must be a table of strengths, or a shape of one type with bounds; got {of!r:.200}")
+        plain = Fertility(of)
+        spread = plain.extremes[1] - plain.extremes[0]
+        self._settle(of=plain.strengths, _evaluate=plain.evaluate, bounds=(-spread, spread))
+
+    def __call__(self, x: Any, measure: Measure) -> float:
+        own = self._evaluate(x)
+        return measure.integrate(lambda y: own - self._evaluate(y))
 
 
 def _ordered(one: float, other: float) -> tuple[float, float]:
