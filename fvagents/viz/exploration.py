@@ -90,6 +90,8 @@ class Exploration(mesa.Model):
             self.problem = str(error)
 
     def step(self) -> None:
+        # Mesa plays for as long as the model runs, in a thread that Python would wait for after Ctrl-C.
+        self.running = threading.main_thread().is_alive()
         # A step makes the page start its drawing again, so steps that did not wait would keep it from ever ending.
         if self._drawing.acquire(timeout=30):
             self._drawing.release()

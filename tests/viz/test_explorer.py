@@ -121,3 +121,8 @@ def test_the_page_loads_offline_steps_plays_and_follows_its_controls(tmp_path):
 
         choose(page, "Policy", "Urn, semi-Markov clock")
         expect(problem).to_contain_text("the semi-markov clock takes Viability selection or none")
+
+        # Ctrl-C must end the server even while it plays.
+        choose(page, "Policy", "Urn")
+        page.get_by_role("button", name="▶").click()
+        expect(status).to_contain_text(re.compile(r"t = 0\.(0[468]|[1-9])"))
