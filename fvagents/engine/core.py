@@ -235,17 +235,16 @@ class Engine:
         if until_fixation != self._until_fixation:
             self._until_fixation = until_fixation
             self._watch_k()
-        pieces = self.leap_plan(span).pieces if leaping else 0
         if leaping:
+            pieces = self.leap_plan(span).pieces
             long = pieces > 1 or s.n > 2 * _LONG_STEP
+            schedule.discard(s)
         else:
             self._check_time_resolves(end)
             long = self.expected_events(span) * (1 + s.n // 256 if s.look_down else 1) > _LONG_STEP
+            if len(s.kind) > schedule.BLOCK and s.size == 0:
+                schedule.allocate(s, schedule.BLOCK)
         acts = listener is not None and listener.acts
-        if leaping:
-            schedule.discard(s)
-        elif len(s.kind) > schedule.BLOCK and s.size == 0:
-            schedule.allocate(s, schedule.BLOCK)
         undo = self._remember_state() if (long or self.rules.calls_python) and not acts else None
         self._playing = True
         try:

@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fvagents import checks
 from fvagents.compiled import kernel
 from fvagents.engine import alleles, leap, schedule
+from fvagents.engine.core import Engine
 from fvagents.engine.state import MUTATED, NO_CODE, state_at
 from fvagents.errors import InputError
 from fvagents.forces.mutation import MatrixMutation, draw_mutant
 from fvagents.genealogy import recording
 from fvagents.policies.moran import Moran
 
-if TYPE_CHECKING:
-    from fvagents.engine.core import Engine
 
-
-def populate(engine: "Engine", initial: Any, tree: bool) -> None:
+def populate(engine: Engine, initial: Any, tree: bool) -> None:
     """Give the agents their first types and, if a tree is kept, their founders."""
     s, rules = engine.s, engine.rules
     if initial is None and rules.scheduler.alpha == 0:
@@ -37,7 +35,7 @@ def populate(engine: "Engine", initial: Any, tree: bool) -> None:
         recording.start_tree(s, codes[allele_of], np.arange(s.n, dtype=np.int32))
 
 
-def _from_counts(engine: "Engine", initial: Mapping[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _from_counts(engine: Engine, initial: Mapping[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
     counts = [checks.whole(f"initial[{x!r}]", count) for x, count in initial.items()]
     if sum(counts) != engine.s.n:
         raise InputError(f"the counts in initial must sum to n = {engine.s.n}; they sum to {sum(counts)}")
@@ -47,7 +45,7 @@ def _from_counts(engine: "Engine", initial: Mapping[Any, Any]) -> tuple[np.ndarr
     return codes[present], np.repeat(np.arange(len(present), dtype=np.int32), [counts[i] for i in present])
 
 
-def _from_sequence(engine: "Engine", initial: Any) -> tuple[np.ndarray, np.ndarray]:
+def _from_sequence(engine: Engine, initial: Any) -> tuple[np.ndarray, np.ndarray]:
     if hasattr(initial, "__array__") and np.ndim(initial) > 0:
         initial = np.asarray(initial)
     elif isinstance(initial, str | bytes) or not isinstance(initial, Sequence):
@@ -59,7 +57,7 @@ def _from_sequence(engine: "Engine", initial: Any) -> tuple[np.ndarray, np.ndarr
     return np.unique(engine.book.encode_all(initial), return_inverse=True)
 
 
-def _from_urn(engine: "Engine") -> tuple[np.ndarray, np.ndarray]:
+def _from_urn(engine: Engine) -> tuple[np.ndarray, np.ndarray]:
     from fvagents.theory.ewens_pitman import EwensPitman
 
     rules, rng = engine.rules, engine.generator("start")
@@ -69,7 +67,7 @@ def _from_urn(engine: "Engine") -> tuple[np.ndarray, np.ndarray]:
     return engine.draw_fresh_codes(len(sizes)), allele_of
 
 
-def _grow_from_root(engine: "Engine", tree: bool) -> None:
+def _grow_from_root(engine: Engine, tree: bool) -> None:
     """A neutral equilibrium with its past: a Moran leap from the common ancestor to time 0."""
     s, rules = engine.s, engine.rules
     mutations = rules.theta * math.log(s.n)
@@ -86,7 +84,7 @@ def _grow_from_root(engine: "Engine", tree: bool) -> None:
     s.births = s.changes = 0
 
 
-def _root_code(engine: "Engine") -> int:
+def _root_code(engine: Engine) -> int:
     mutation = engine.rules.mutation
     if isinstance(mutation, MatrixMutation) and engine.rules.theta > 0:
         return int(engine.generator("start").choice(mutation.type_count, p=mutation.equilibrium))
