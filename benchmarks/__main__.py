@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Feature, Ratio, seconds
 
 MODULES = sorted(
-    {path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"harness", "peers"},
+    {path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"costs", "harness", "peers"},
 )
 
 

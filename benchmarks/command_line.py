@@ -1,5 +1,6 @@
 """Each command, as a user runs it: a new process, with its imports."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -8,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 import fvagents as fv
+from benchmarks.costs import by_events
 from benchmarks.harness import Feature
+from benchmarks.structured import growth
 
 # Importing Mesa and Numba, and loading compiled code.
 START = 1.0
@@ -59,6 +62,30 @@ def _features(folder: Path) -> Iterator[Feature]:
         yield Feature(
             f"fvagents run, {name}",
             lambda size, settings=settings: run(settings.format(size)),
+            sizes,
+            lambda size, each=each: START + size * each,
+        )
+    (folder / "growth.yaml").write_text(json.dumps(growth(700)))
+    # Each with the cost of one unit of its size. The ready scenarios run for their own number of generations.
+    of_scenarios = {
+        "hard-sweep, by n": ("hard-sweep --set n={}", (7000, 70_000), by_events(1, 2000)),
+        "seasons, by generations": ("seasons --set until.generations={}", (3100, 31_000), 10e-6),
+        "ratchet, by n": ("ratchet --set n={}", (3100, 31_000), 4 * by_events(1, 2000)),
+        "clonal-interference, by n": ("clonal-interference --set n={}", (7000, 70_000), 4 * by_events(1, 2000)),
+        "cline, by generations": ("cline --set until.generations={}", (1300, 13_000), 20e-6),
+        "sweepstakes, by n": ("sweepstakes --set n={}", (700, 7000), 20e-6),
+        "lattice, by n": ('lattice --set n={} --set initial=none --set theta=3 --set until.generations=70 '
+                          "--set dt.generations=7", (83**2, 263**2), 2e-6),
+        "a demes file, by θ": ("growth.yaml --set theta={} --set dt.generations=7", (70, 700), 1e-4),
+        "samples, by replicates": ("--set n=700000 --set theta=7 --set sample=70 --set replicates={}",
+                                   (13_000, 130_000), 5e-6),
+        "valley with VCFs, by replicates": ("valley --set export=vcf --set replicates={}", (70, 700), 3e-3),
+        "local-sweep, by replicates": ("local-sweep --set replicates={}", (70, 700), 3e-3),
+    }  # fmt: skip
+    for name, (words, sizes, each) in of_scenarios.items():
+        yield Feature(
+            f"fvagents run {name}",
+            lambda size, words=words: command(f"run {words.format(size)} --set seed=1 --out run --overwrite"),
             sizes,
             lambda size, each=each: START + size * each,
         )

@@ -1,15 +1,12 @@
 """Demes: the cost of an event, local adaptation beside SLiM and fwdpy11, and neutral trees beside msprime."""
 
-import math
-import shutil
-import subprocess
 from collections.abc import Iterator
 
 import demes
 
 import fvagents as fv
 from benchmarks.harness import Ratio, seconds
-from benchmarks.peers import peer
+from benchmarks.peers import SLIM_ENDS, SLIM_STARTS, fwdpy11_unit_of_time, peer, slim_clones
 
 #: Local adaptation: the size of each of two demes, σ in the first and −σ in the second, and M.
 SIZE, SIGMA, MIGRATION = 5000, 10, 10
@@ -24,7 +21,8 @@ def ratios() -> Iterator[Ratio]:
             )
     ours = 1e3 * seconds(_local_adaptation, repeats=5) / 5
     yield Ratio("SLiM / local adaptation, a unit of time", 1e3 * _slim(), ours, "ms", at_least=2000)
-    yield Ratio("fwdpy11 / local adaptation, a unit of time", 1e3 * _fwdpy11(), ours, "ms", at_least=2000)
+    neutral = fwdpy11_unit_of_time(2 * SIZE, 2, MIGRATION)
+    yield Ratio("fwdpy11 / local adaptation, a unit of time", 1e3 * neutral, ours, "ms", at_least=2000)
     for count in (2, 10):
         settings = {"n": dict.fromkeys(range(count), 10**5 // count), "migration": 1}
         yield _tree(f"10⁵ in {count} demes", settings, _msprime_islands(count))
@@ -101,62 +99,12 @@ def _msprime_demography() -> float:
     return seconds(lambda: msprime.sim_ancestry(samples, demography=demography, random_seed=1), 2, False)
 
 
-_SLIM = """
-initialize() {{
-    initializeTreeSeq();
-    initializeChromosome(1, 1, type="H");
-    initializeMutationRate(0);
-    initializeMutationType("m1", 1.0, "f", {s});
-    initializeGenomicElementType("g1", m1, 1.0);
-    initializeGenomicElement(g1, 0, 0);
-    initializeRecombinationRate(0);
-}}
-1 early() {{
-    sim.addSubpop("p1", {size}).setCloningRate(1.0);
-    sim.addSubpop("p2", {size}).setCloningRate(1.0);
-    p1.setMigrationRates(p2, {m});
-    p2.setMigrationRates(p1, {m});
-}}
-1 late() {{
-    sample(sim.subpopulations.haplosomes, {size}).addNewDrawnMutation(m1, 0);
-    defineGlobal("START", clock("mono"));
-}}
-mutationEffect(m1, p2) {{ return {harm}; }}
-{last} late() {{ catn("elapsed " + (clock("mono") - START)); }}
-"""
-
-
 def _slim(generations: int = 500) -> float:
     """A unit of time, scaled up from these generations, start-up aside."""
-    if shutil.which("slim") is None:
-        return math.nan
     n = 2 * SIZE
-    script = _SLIM.format(size=SIZE, s=SIGMA / n, harm=1 - SIGMA / n, m=MIGRATION / (2 * n), last=generations + 1)
-    run = subprocess.run(["slim", "-s", "1"], input=script, capture_output=True, text=True, check=True)
-    return float(run.stdout.split("elapsed")[-1]) * n / generations
-
-
-@peer
-def _fwdpy11(generations: int = 1000) -> float:
-    """The same two demes as diploids, with their tree. They are neutral, which can only make it faster."""
-    import fwdpy11
-
-    n, model = 2 * SIZE, demes.Builder()
-    for name in ("north", "south"):
-        model.add_deme(name, epochs=[{"start_size": SIZE // 2}])
-    model.add_migration(demes=["north", "south"], rate=MIGRATION / (2 * n))
-
-    def run() -> None:
-        parameters = fwdpy11.ModelParams(
-            nregions=[],
-            sregions=[],
-            recregions=[],
-            rates=(0, 0, None),
-            gvalue=fwdpy11.Multiplicative(2.0),
-            demography=fwdpy11.ForwardDemesGraph.from_demes(model.resolve(), burnin=generations, burnin_is_exact=True),
-            simlen=generations,
-        )
-        population = fwdpy11.DiploidPopulation([SIZE // 2] * 2, 1.0)
-        fwdpy11.evolvets(fwdpy11.GSLrng(1), population, parameters, 100, suppress_table_indexing=True)
-
-    return seconds(run, repeats=1, warm=False) * n / generations
+    events = f"""
+    1 early() {{ p1.setMigrationRates(p2, {MIGRATION / (2 * n)}); p2.setMigrationRates(p1, {MIGRATION / (2 * n)}); }}
+    1 late() {{ sample(sim.subpopulations.haplosomes, {SIZE}).addNewDrawnMutation(m1, 0); {SLIM_STARTS} }}
+    mutationEffect(m1, p2) {{ return {1 - SIGMA / n}; }}
+    {generations + 1} late() {{ {SLIM_ENDS} }}"""
+    return slim_clones(events, SIZE, SIGMA / n, tree=True, count=2) * n / generations

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import fvagents as fv
 from benchmarks.harness import Feature
+from fvagents.agents.population import simulation_of
 from fvagents.genealogy.queries import Genealogy
 
 Call = Callable[[], object]
@@ -71,7 +72,7 @@ def _with_events(events: int) -> fv.Population:
 def _afresh(build: Callable[[int], fv.Population], query: Query, size: int) -> Call:
     """A genealogy keeps its answers, so each call gets a new one."""
     population = build(size)
-    return lambda: query(Genealogy(population._source, population))
+    return lambda: query(Genealogy(simulation_of(population).source, population))
 
 
 def _remember(agents: int) -> Call:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import fvagents as fv
-from benchmarks.harness import Feature, Ratio, seconds
+from benchmarks.harness import Ratio, seconds
 
 N, SIGMA, RATE, SIZE = 20_000, 200, 1e-8, 100
 SPAN = 2.5 * math.log(2 * SIGMA) / SIGMA
@@ -46,14 +46,6 @@ def ratios() -> Iterator[Ratio]:
     yield Ratio(f"msprime / {name} 100 kb", _msprime(10**5, 200), short, "ms", at_least=1)
     yield Ratio(f"SLiM / {name} 100 kb", _slim(10**5), short, "ms", at_least=1000)
     yield Ratio(f"{name} 1 Mb / msprime", long, _msprime(10**6, 30), "ms", at_most=2)
-
-
-def features() -> Iterator[Feature]:
-    def export(length: int):
-        sample = _samples(length, 1)[0]
-        return lambda: (sample.to_vcf(ploidy=2), sample.to_fasta())
-
-    yield Feature("VCF and FASTA of 100 genomes", export, (10**5, 10**6), lambda length: 2e-9 * SIZE * length)
 
 
 def _samples(length: int, replicates: int) -> fv.Samples:

@@ -9,7 +9,7 @@ import numpy as np
 
 import fvagents as fv
 from benchmarks.events import TWO, dearer, faster, per_birth
-from benchmarks.harness import Feature, Ratio
+from benchmarks.harness import Ratio
 
 UPDATES = ("death-birth", "birth-death")
 PAYOFF, INTENSITY = [[9, -1], [10, 0]], 0.02
@@ -75,17 +75,3 @@ def ratios() -> Iterator[Ratio]:
         small, large = (cost(n, selection=selection, policy=fv.OnGraph("star", update)) for n in (101, 10_001))
         yield dearer(f"star, {update}, {name}: hub of 10⁴ / 100", large, small, 2)
     yield dearer("star, a game with weights of 0: hub of 10⁴ / 100", barren_hub(10_001), barren_hub(101), 2)
-
-
-def features() -> Iterator[Feature]:
-    def start(n: int) -> Any:
-        return lambda: fv.Population(n, 2, policy=fv.OnGraph("grid"), genealogy="tree", rng=1)
-
-    def reading(n: int) -> Any:
-        graph = nx.circulant_graph(n, [1, 2])
-        return lambda: fv.Population(n, 0, policy=fv.OnGraph(graph), initial={0: n}, rng=1)
-
-    yield Feature(
-        "the default start on a grid, with its tree", start, (10**4, 316**2), lambda n: 1e-8 * n * np.log(n) ** 2
-    )
-    yield Feature("a population on a networkx graph", reading, (10**4, 10**5), lambda n: 2e-6 * n)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, wraps
 
+import demes
 import mesa
 import numpy as np
 
@@ -115,48 +116,62 @@ def egttools_event() -> float:
     return seconds(lambda: process.evolve(events, 1.0, 0.001, np.array([500, 500]))) / events
 
 
-_SLIM = """
+_SLIM_START = """
 initialize() {{
     {tree}
-    initializeChromosome(1, 1, type="H");
-    initializeMutationRate({mutation});
-    initializeMutationType("m1", 1.0, "f", {advantage});
-    m1.mutationStackPolicy = "l";
+    initializeChromosome(1, {length}, type="H");
+    initializeMutationRate({u} / {length});
+    initializeMutationType("m1", 1.0, "{law}", {s});
+    {more}
     initializeGenomicElementType("g1", m1, 1.0);
-    initializeGenomicElement(g1, 0, 0);
+    initializeGenomicElement(g1, 0, {length} - 1);
     initializeRecombinationRate(0);
 }}
-1 early() {{ sim.addSubpop("p1", {n}); p1.setCloningRate(1.0); defineGlobal("START", clock("mono")); }}
-{generations} late() {{ catn("elapsed " + (clock("mono") - START)); }}
+1 early() {{ for (deme in 1:{count}) sim.addSubpop(deme, {n}).setCloningRate(1.0); }}
 """
+SLIM_STARTS, SLIM_ENDS = 'defineGlobal("START", clock("mono"));', 'catn("elapsed " + (clock("mono") - START));'
+
+
+def slim_clones(
+    events: str,
+    n: int,
+    s: float,
+    u: float = 0.0,
+    tree: bool = False,
+    count: int = 1,
+    law: str = "f",
+    length: int = 1,
+    more: str = "",
+) -> float:
+    """The time from `SLIM_STARTS` to `SLIM_ENDS` among these events, in `count` demes of n haploid clones."""
+    if shutil.which("slim") is None:
+        return math.nan
+    recording = "initializeTreeSeq();" * tree
+    start = _SLIM_START.format(tree=recording, length=length, u=u, law=law, s=s, more=more, count=count, n=n)
+    run = subprocess.run(["slim", "-s", "1"], input=start + events, capture_output=True, text=True, check=True)
+    return float(run.stdout.split("elapsed")[-1])
 
 
 @peer
 def slim_unit_of_time(n: int, sigma: float = 0.0, tree: bool = False) -> float:
     """n generations of SLiM's haploid Wright-Fisher model at θ = 1, scaled up from at most 2000, start-up aside."""
-    if shutil.which("slim") is None:
-        return math.nan
     generations = 2000 if n <= 1000 or not tree else 500
-    recording = "initializeTreeSeq();" if tree else ""
-    script = _SLIM.format(n=n, mutation=1 / (2 * n), advantage=sigma / n, tree=recording, generations=generations)
-    runs = [subprocess.run(["slim", "-s", "1"], input=script, capture_output=True, text=True, check=True) for _ in "ab"]
-    return min(float(run.stdout.split("elapsed")[-1]) for run in runs) * n / generations
+    events = f"1 early() {{ {SLIM_STARTS} }} {generations} late() {{ {SLIM_ENDS} }}"
+    one_allele = 'm1.mutationStackPolicy = "l";'
+    return min(slim_clones(events, n, sigma / n, 1 / (2 * n), tree, more=one_allele) for _ in "ab") * n / generations
 
 
-_SLIM_EFFECTS = """
-initialize() {{
-    initializeChromosome(1, 1000000, type="H");
-    initializeMutationRate({u} / 1000000);
-    initializeMutationType("m1", 1.0, "e", {mean});
-    m1.convertToSubstitution = T;
-    initializeGenomicElementType("g1", m1, 1.0);
-    initializeGenomicElement(g1, 0, 999999);
-    initializeRecombinationRate(0);
-}}
-1 early() {{ sim.addSubpop("p1", {n}); p1.setCloningRate(1.0); }}
-{first} late() {{ defineGlobal("START", clock("mono")); }}
-{last} late() {{ catn("elapsed " + (clock("mono") - START)); }}
-"""
+@peer
+def slim_sweep(n: int, advantage: float) -> float:
+    """One sweep with its restarts and its tree. A lost mutant is placed again at once, which spares a saved state."""
+    events = f"""
+    1 early() {{ {SLIM_STARTS} }}
+    1:1000000 late() {{
+        if (size(sim.substitutions)) {{ {SLIM_ENDS} sim.simulationFinished(); }}
+        else if (!size(sim.mutations)) sample(p1.haplosomes, 1).addNewDrawnMutation(m1, 0);
+    }}"""
+    return slim_clones(events, n, advantage, tree=True)
+
 
 _FFPOPSIM = """
 import time, numpy as np, FFPopSim
@@ -175,11 +190,9 @@ print("elapsed", time.perf_counter() - start)
 @peer
 def slim_effects(n: int, u: float, mean: float, first: int, last: int) -> float:
     """One of these generations of SLiM's haploid clones, with exponential effects."""
-    if shutil.which("slim") is None:
-        return math.nan
-    script = _SLIM_EFFECTS.format(n=n, u=u, mean=mean, first=first, last=last)
-    run = subprocess.run(["slim", "-s", "1"], input=script, capture_output=True, text=True, check=True)
-    return float(run.stdout.split("elapsed")[-1]) / (last - first)
+    events = f"{first} late() {{ {SLIM_STARTS} }} {last} late() {{ {SLIM_ENDS} }}"
+    dropping_fixed = "m1.convertToSubstitution = T;"
+    return slim_clones(events, n, mean, u, law="e", length=10**6, more=dropping_fixed) / (last - first)
 
 
 @peer
@@ -192,21 +205,27 @@ def ffpopsim_effects(n: int, u: float, mean: float, first: int, last: int) -> fl
 
 
 @peer
-def fwdpy11_unit_of_time(n: int) -> float:
-    """n generations of n genomes (n/2 diploids) with their tree, scaled up from 1000."""
+def fwdpy11_unit_of_time(n: int, count: int = 1, migration: float = 0.0) -> float:
+    """n generations of n neutral genomes (n/2 diploids) in so many demes, with their tree, scaled up from 1000."""
     import fwdpy11
 
-    generations = 1000
+    generations, size, model = 1000, n // (2 * count), demes.Builder()
+    names = [f"deme{number}" for number in range(count)]
+    for name in names:
+        model.add_deme(name, epochs=[{"start_size": size}])
+    if migration:
+        model.add_migration(demes=names, rate=migration / (2 * n))
+    graph = model.resolve()
 
     def run() -> None:
-        population = fwdpy11.DiploidPopulation(n // 2, 1.0)
+        population = fwdpy11.DiploidPopulation([size] * count, 1.0)
         parameters = fwdpy11.ModelParams(
             nregions=[],
             sregions=[],
             recregions=[],
             rates=(0, 0, None),
             gvalue=fwdpy11.Multiplicative(2.0),
-            demography=fwdpy11.ForwardDemesGraph.tubes([n // 2], burnin=generations, burnin_is_exact=True),
+            demography=fwdpy11.ForwardDemesGraph.from_demes(graph, burnin=generations, burnin_is_exact=True),
             simlen=generations,
         )
         fwdpy11.evolvets(fwdpy11.GSLrng(1), population, parameters, 100, suppress_table_indexing=True)

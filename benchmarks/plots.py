@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 import fvagents as fv
 from benchmarks.harness import Feature, Ratio, seconds
+from benchmarks.structured import demes_of
 from fvagents import viz
 from fvagents.viz import figures
 
@@ -47,6 +49,23 @@ def _sweep(points: int) -> Any:
     return fv.sweep(None, grid, replicates=5, until=1, seed=1, workers=1)
 
 
+@cache
+def _with_demes(count: int) -> fv.Population:
+    settings = demes_of(count, genealogy="tree", initial=None, collect=["sizes", "frequencies_by_deme"])
+    return fv.Population(**settings, dt=fv.generations(1), rng=1).run(fv.generations(70))
+
+
+@cache
+def _on_a_graph(n: int, is_grid: bool = True) -> fv.Population:
+    graph = "grid" if is_grid else nx.barabasi_albert_graph(n, 2, seed=1)
+    return fv.Population(n, 7, policy=fv.OnGraph(graph), rng=1)
+
+
+@cache
+def _samples(count: int, genome: fv.Genome | None = None) -> fv.Samples:
+    return fv.sample(31, n=7000, theta=7 * (genome is None), genome=genome, replicates=count, rng=1, progress=False)
+
+
 def ratios() -> Iterator[Ratio]:
     for name, plot, make, large, small in [
         ("the tree of 1e5 leaves / of 100", viz.tree, _with_tree, 10**5, 100),
@@ -74,6 +93,15 @@ def features() -> Iterator[Feature]:
     yield _feature("plot a discovery curve", viz.discovery, _fit, (70_000, 700_000), 0)
     yield _feature("plot a sweep's lines", viz.sweep_lines, _sweep, (70, 700), 1e-5)
     yield _feature("plot a sweep's heat map", viz.sweep_heat_map, _sweep, (70, 700), 1e-5)
+    yield _feature("plot the sizes of so many demes", viz.sizes, _with_demes, (70, 700), 70 * 1e-7)
+    yield _feature("plot a frequency in so many demes", viz.frequency_by_deme, _with_demes, (70, 700), 140 * 1e-7)
+    yield _feature("plot a tree of so many demes", viz.tree, _with_demes, (70, 700), 70 * 5e-8)
+    yield _feature("plot a grid of n", viz.on_graph, _on_a_graph, (83**2, 263**2), 1e-7)
+    yield _feature("plot a networkx graph of n", viz.on_graph, partial(_on_a_graph, is_grid=False), (310, 3100), 1e-4)
+    yield _feature("plot samples' spectrum", viz.site_frequency_spectrum, _samples, (13_000, 130_000), 1e-7)
+    yield _feature("plot samples' Tajima's D", viz.distribution, _samples, (13_000, 130_000), 1e-7, column="tajimas_d")
+    with_genomes = partial(_samples, genome=fv.Genome(130_000, 1e-8, 1e-8))
+    yield _feature("plot diversity along so many genomes", viz.diversity, with_genomes, (31, 310), 1e-3)
     levels = cache(lambda: fv.Population(12, 2, policy=fv.LookDown(), genealogy="full", rng=1).run(10))
     yield Feature(
         "the look-down diagram of so many events",

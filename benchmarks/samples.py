@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 
 import fvagents as fv
 from benchmarks.demes import out_of_africa
-from benchmarks.harness import Feature, Ratio, seconds
-from benchmarks.peers import peer
-from benchmarks.stops import slim_sweep
+from benchmarks.harness import Ratio, seconds
+from benchmarks.peers import peer, slim_sweep
 
 HUMANS = {"YRI": 34, "CEU": 34, "CHB": 32}
 
@@ -18,8 +17,8 @@ def each(draw: Callable[[int], object], replicates: int, repeats: int = 3) -> fl
     return 1e3 * seconds(lambda: draw(replicates), repeats, warm=False) / replicates
 
 
-def spectra(n: int, replicates: int, size: int = 50) -> object:
-    return fv.sample(size, n=n, theta=10, replicates=replicates, rng=1).site_frequency_spectrum()
+def spectra(n: int, replicates: int) -> object:
+    return fv.sample(50, n=n, theta=10, replicates=replicates, rng=1).site_frequency_spectrum()
 
 
 def sweeps(n: int, sigma: float, replicates: int) -> fv.Samples:
@@ -48,21 +47,6 @@ def ratios() -> Iterator[Ratio]:
     yield Ratio("SLiM / a sweep at σ = 100, n = 10,000", slim, ours[10**4, 100], "ms", at_least=10_000)
     yield Ratio("a spectrum: n = 10⁹ / n = 10⁴", neutral[10**9], neutral[10**4], "ms", at_most=1.5)
     yield Ratio("a sweep at σ = 100: n = 10⁹ / n = 10⁴", sweep_time(10**9, 100), ours[10**4, 100], "ms", at_most=1.5)
-
-
-def features() -> Iterator[Feature]:
-    def table(count: int) -> Callable[[], object]:
-        return lambda: fv.sample(50, n=10**6, theta=10, replicates=count, rng=1).table
-
-    def genealogies(count: int) -> Callable[[], object]:
-        samples = fv.sample(50, n=10**6, theta=10, replicates=count, rng=1)
-        return lambda: [genealogy.tmrca() for genealogy in samples]
-
-    yield Feature("samples with their table", table, (10**4, 10**5), lambda count: 150 * 25e-9 * count)
-    yield Feature("genealogies of samples", genealogies, (100, 1000), lambda count: 50e-6 * count)
-    yield Feature(
-        "one sample, by its size", lambda size: lambda: spectra(10**9, 1, size), (10**5, 10**6), lambda x: 100e-9 * x
-    )
 
 
 @peer

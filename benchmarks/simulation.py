@@ -10,10 +10,8 @@ import numpy as np
 from scipy import stats
 
 import fvagents as fv
+from benchmarks.costs import CALL, EVENT, ITEM, LINE, NEW_TYPE, STEP
 from benchmarks.harness import Feature
-
-# What elementary steps should cost, in seconds.
-EVENT, LINE, NEW_TYPE, CALL, ITEM, STEP = 3e-9, 10e-9, 30e-9, 500e-9, 60e-9, 10e-6
 
 FIVE = fv.FiniteAlleles([0.2] * 5)
 STRENGTHS = np.array([0, 7, -3, 2, 5])

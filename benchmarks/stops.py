@@ -1,40 +1,11 @@
 """Runs to fixation and surviving sweeps, against the event engine and SLiM."""
 
-import math
-import shutil
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 
 import fvagents as fv
-from benchmarks.harness import Feature, Ratio, seconds
-
-# A lost mutant is placed again at once, which spares SLiM the reading of a saved state.
-_SLIM = """
-initialize() {{
-    initializeTreeSeq();
-    initializeChromosome(1, 1, type="H");
-    initializeMutationRate(0);
-    initializeMutationType("m1", 1.0, "f", {advantage});
-    initializeGenomicElementType("g1", m1, 1.0);
-    initializeGenomicElement(g1, 0, 0);
-    initializeRecombinationRate(0);
-}}
-1 early() {{ sim.addSubpop("p1", {n}); p1.setCloningRate(1.0); defineGlobal("START", clock("mono")); }}
-1:1000000 late() {{
-    if (size(sim.substitutions)) {{ catn("elapsed " + (clock("mono") - START)); sim.simulationFinished(); }}
-    else if (!size(sim.mutations)) sample(p1.haplosomes, 1).addNewDrawnMutation(m1, 0);
-}}
-"""
-
-
-def slim_sweep(n: int, advantage: float) -> float:
-    """The seconds of one sweep with its restarts and its tree, start-up aside."""
-    if shutil.which("slim") is None:
-        return math.nan
-    script = _SLIM.format(n=n, advantage=advantage)
-    done = subprocess.run(["slim", "-s", "1"], input=script, capture_output=True, text=True, check=True)
-    return float(done.stdout.split("elapsed")[-1])
+from benchmarks.harness import Ratio, seconds
+from benchmarks.peers import slim_sweep
 
 
 def sweeping(n: int, advantage: float, mutants: int = 1, **settings: object) -> fv.Population:
@@ -70,13 +41,3 @@ def ratios() -> Iterator[Ratio]:
     cost, length = mean_cost(lambda seed: sweeping(n, 0.001, rng=seed).run(stop="fixation", surviving=1), 3)
     events = by_events(sweeping(n, 0.001, n // 2, engine="events", rng=1), length)
     yield Ratio("events, less their restarts / a surviving sweep, n = 10⁶, s = 0.001", events, cost, "s", 8)
-
-
-def features() -> Iterator[Feature]:
-    def seasons(count: int) -> Callable[[], object]:
-        changes = [fv.At(0.01 * half, selection=fv.Fitness([1, 1.1 - 0.2 * half]), every=0.02) for half in (0, 1)]
-        settings = {"mutation": fv.FiniteAlleles([0.5, 0.5]), "changes": changes, "rng": 1}
-        return lambda: fv.Population(1000, 1, **settings).run(0.01 * count)
-
-    # A season is 5000 events, and a new model is checked for it.
-    yield Feature("changes, by their number", seasons, (100, 1000), lambda count: count * 1e-4)
