@@ -73,7 +73,7 @@ def _features(folder: Path) -> Iterator[Feature]:
         "ratchet, by n": ("ratchet --set n={}", (3100, 31_000), 4 * by_events(1, 2000)),
         "clonal-interference, by n": ("clonal-interference --set n={}", (7000, 70_000), 4 * by_events(1, 2000)),
         "cline, by generations": ("cline --set until.generations={}", (1300, 13_000), 20e-6),
-        "sweepstakes, by n": ("sweepstakes --set n={}", (700, 7000), 20e-6),
+        "sweepstakes, by n": ("sweepstakes --set n={}", (310, 3100), 1000 * 30 * 10e-9),
         "lattice, by n": ('lattice --set n={} --set initial=none --set theta=3 --set until.generations=70 '
                           "--set dt.generations=7", (83**2, 263**2), 2e-6),
         "a demes file, by θ": ("growth.yaml --set theta={} --set dt.generations=7", (70, 700), 1e-4),

@@ -110,24 +110,29 @@ def _stops() -> Iterator[Feature]:
     def mutant(n: int, s: float, **settings: Any) -> dict[str, Any]:
         return {"n": n, "theta": 0, "selection": fv.Fitness([1, 1 + s]), "initial": {0: n - 1, 1: 1}} | settings
 
-    def sweep_cost(n: int, s: float, tries: float = 3) -> float:
+    def sweep_cost(n: int, s: float) -> float:
         span = 2 * math.log(2 * n * s) / s
-        return 7 * (RUN + tries * CHECK + by_leaps(n, span, s, steps=10))
+        return 7 * (RUN + 3 * CHECK + by_leaps(n, span, s, steps=10))
 
     fixing = {"stop": "fixation", "surviving": 1, "seeds": 7}
-    for name, s, tries, settings in (
-        ("fixation", 0.013, 3, fixing),
-        ("fixation, with the tree", 0.013, 3, fixing | {"genealogy": "tree"}),
-        ("a frequency of 0.7", 0.013, 3, fixing | {"stop": fv.Reaches(1, 0.7)}),
-        ("fixation, at s = 0.3", 0.3, 3, fixing),
-        ("fixation, by events", 0.013, 40, fixing | {"engine": "events"}),
+    for name, s, settings in (
+        ("fixation", 0.013, fixing),
+        ("fixation, with the tree", 0.013, fixing | {"genealogy": "tree"}),
+        ("a frequency of 0.7", 0.013, fixing | {"stop": fv.Reaches(1, 0.7)}),
+        ("fixation, at s = 0.3", 0.3, fixing),
     ):
         yield Feature(
             f"7 surviving sweeps to {name}",
             lambda n, s=s, settings=settings: whole_run(**mutant(n, s, **settings)),
             (3100, 31_000),
-            partial(sweep_cost, s=s, tries=tries),
+            partial(sweep_cost, s=s),
         )
+    yield Feature(
+        "7 surviving sweeps to fixation, by events",
+        lambda n: whole_run(**mutant(n, 0.013, engine="events", **fixing)),
+        (3100, 31_000),
+        lambda n: 7 * (RUN + 40 * (CHECK + by_events(n, 7)) + by_events(n, 2 * math.log(2 * n * 0.013) / 0.013)),
+    )
     yield Feature(
         "7 surviving sweeps in two demes",
         lambda n: whole_run(**mutant(n, 0.013) | {"n": {"a": n // 2, "b": n // 2}}, migration=n / 70, **fixing),

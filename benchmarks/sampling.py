@@ -70,7 +70,7 @@ def _samples() -> Iterator[Feature]:
     yield Feature(
         "70 samples, by the number of demes",
         lambda count: drawing(
-            dict.fromkeys(range(count), 3), n=dict.fromkeys(range(count), 700), migration=7, replicates=70
+            dict.fromkeys(range(count), 3), n=dict.fromkeys(range(count), 700), migration=7 / count, replicates=70
         ),
         (130, 1300),
         lambda count: count * (CHECK + 70 * (9 + 7 * 2 * math.log(count)) * LINE),
@@ -93,6 +93,11 @@ def _samples() -> Iterator[Feature]:
         fixed = sweep | {"sample": SIZE, "n": N, "selection": fv.Fitness([1, 1])}
         return lambda: fv.sweep(fixed, points=prior, seed=1, workers=1, progress=False).results
 
+    def replicated(count: int) -> Call:
+        fixed = {"sample": SIZE, "n": N, "theta": 7, "mutation": TWO, "selection": fv.Fertility([0, 7]), "until": 1}
+        return lambda: fv.sweep(fixed, replicates=count, seed=1, workers=1, progress=False).results
+
+    yield Feature("sweep: samples under selection", replicated, (3100, 31_000), lambda count: count * 700 * LINE)
     yield Feature("sweep: samples from a prior", from_a_prior, (310, 3100), lambda count: count * SET_UP)
 
 

@@ -68,7 +68,8 @@ def stepping(n: int, theta: float = 3.0, **settings: Any) -> Callable[[], object
 
 def event_cost(n: int, calls: float, policy: fv.Policy) -> float:
     each = EVENT + (n / 3 * 0.04e-9 if policy == fv.LookDown() else 0)
-    new_types = n / 2 * (3 + policy.alpha * 10 * n**policy.alpha)
+    alpha = policy.alpha if isinstance(policy, fv.Urn) else 0
+    new_types = n / 2 * (3 + alpha * 10 * n**alpha)
     return n * n / 2 * each + new_types * NEW_TYPE + n * calls * CALL
 
 

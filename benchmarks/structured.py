@@ -14,14 +14,13 @@ from benchmarks.harness import Feature
 
 Call = Callable[[], object]
 TWO = fv.FiniteAlleles([0.5, 0.5])
-SIZE, M = 70, fv.per_generation(0.013)
-COUNTS = (130, 1300)
+SIZE, COUNTS = 70, (130, 1300)
 
 
 def demes_of(count: int, size: int = SIZE, **settings: Any) -> dict[str, Any]:
-    """The settings of so many demes, which start with two types in equal numbers."""
-    half = count * size // 2
-    given = {"theta": 3, "mutation": TWO, "migration": M, "initial": {0: half, 1: count * size - half}}
+    """The settings of so many islands, which start with two types in equal numbers."""
+    half, to_each = count * size // 2, fv.per_generation(0.013 / (count - 1))
+    given = {"theta": 3, "mutation": TWO, "migration": to_each, "initial": {0: half, 1: count * size - half}}
     return {"n": dict.fromkeys(range(count), size)} | given | settings
 
 
@@ -44,12 +43,14 @@ def _runs() -> Iterator[Feature]:
     def cost(count: int, s: float = 0.0, each: float = 0.0) -> float:
         return by_leaps(SIZE * count, 700, s + 1 / SIZE, 0.013) + count * each
 
+    chain = {"migration": fv.SteppingStones(fv.per_generation(0.013))}
+
     def gradient(count: int) -> dict[int, fv.Fitness]:
         return {deme: fv.Fitness([1, 0.97 + 0.06 * deme / count]) for deme in range(count)}
 
     for name, each, s, more in (
         ("islands", CALL, 0, lambda count: {}),
-        ("stepping stones", CHECK, 0, lambda count: {"migration": fv.SteppingStones(M)}),
+        ("stepping stones", CHECK, 0, lambda count: chain),
         ("routes from a graph", CHECK, 0, lambda count: {"migration": nx.cycle_graph(count)}),
         ("a fitness for each", 3 * CHECK, 0.03, lambda count: {"selection": gradient(count)}),
         ("a start for each", CHECK, 0, lambda count: {"initial": {deme: {deme % 2: SIZE} for deme in range(count)}}),
@@ -62,13 +63,13 @@ def _runs() -> Iterator[Feature]:
             partial(cost, s=s, each=each),
         )
     # A line moves about m·n times before all have merged, and on a chain about count² times.
-    for name, migration, moves in (
-        ("islands", M, lambda count: 2 * 0.013 * SIZE * count * math.log(SIZE * count)),
-        ("a chain", fv.SteppingStones(M), lambda count: count**2 + 4 * 0.013 * SIZE * count * math.log(SIZE * count)),
+    for name, routes, moves in (
+        ("islands", {}, lambda count: 2 * 0.013 * SIZE * count * math.log(SIZE * count)),
+        ("a chain", chain, lambda count: count**2 + 4 * 0.013 * SIZE * count * math.log(SIZE * count)),
     ):
         yield Feature(
             f"demes, by their number: the default start on {name}",
-            lambda count, migration=migration: whole_run(0, **demes_of(count, migration=migration, initial=None)),
+            lambda count, routes=routes: whole_run(0, **demes_of(count, initial=None, **routes)),
             COUNTS,
             lambda count, moves=moves: CHECK * count + LINE * (SIZE * count + moves(count)),
         )

@@ -237,12 +237,14 @@ def _add_collectors(population: Population, added: History) -> None:
 
 
 def _may_hold_state(value: Any) -> bool:
-    """Whether there is an object here of a class that is not ours, and that can be called or be a policy."""
+    """Whether there is an array of the user's here, or an object of theirs that can be called or be a policy."""
     if isinstance(value, dict | list | tuple):
         return any(map(_may_hold_state, value.values() if isinstance(value, dict) else value))
     if type(value).__module__.startswith("fvagents."):
-        return dataclasses.is_dataclass(value) and _may_hold_state(vars(value))
-    if inspect.ismethod(value) or hasattr(value, "choose"):
+        # A rule's own tables never change.
+        parts = vars(value).values() if dataclasses.is_dataclass(value) else ()
+        return any(_may_hold_state(part) for part in parts if not isinstance(part, np.ndarray))
+    if inspect.ismethod(value) or isinstance(value, np.ndarray) or hasattr(value, "choose"):
         return True
     return callable(value) and not (hasattr(value, "__name__") or isinstance(value, partial))
 

@@ -5,6 +5,7 @@ from scipy import stats
 
 import fvagents as fv
 from fvagents import InputError
+from fvagents.samples.study import Study
 from fvagents.sweeps.planning import SweepWarning
 
 DEMES = {"n": {"a": 300, "b": 200}, "migration": 2, "mutation": fv.FiniteAlleles({"x": 0.5, "y": 0.5})}
@@ -113,6 +114,14 @@ def test_an_object_remembers_nothing_from_other_replicates():
 
     done = fv.sweep(sample=3, n=10, theta=1, replicates=9, collect={"calls": Counting()}, workers=1)
     assert done.results["calls"].tolist() == [1] * 9
+
+
+def test_the_replicates_of_a_model_with_tables_share_one_sampler(monkeypatch):
+    made, make = [], Study.sampler
+    monkeypatch.setattr(Study, "sampler", lambda *arguments: made.append(1) or make(*arguments))
+    tables = {"mutation": fv.FiniteAlleles([0.5, 0.5]), "selection": fv.Fitness([1, 1.1])}
+    done = fv.sweep(sample=3, n=10, theta=1, **tables, until=1, replicates=2000, workers=1)
+    assert len(done.results) == 2000 and len(made) < 50
 
 
 def test_a_point_that_cannot_be_sampled_fails_alone():
