@@ -21,6 +21,7 @@ from fvagents.forces.selection import Selection
 from fvagents.model.demography import Demography
 from fvagents.model.laws import is_frozen_law, law_parameters
 from fvagents.model.plain import name_of
+from fvagents.policies.graph_families import Edges
 
 Label = bool | int | float | str
 
@@ -63,6 +64,9 @@ def text_of(value: Any, within: tuple[int, ...] = ()) -> str:
         return f"<table #{digest(value.to_csv())}>"
     if isinstance(value, nx.Graph):
         return f"<{value} #{digest(inner([dict(value.nodes(data=True)), nx.to_dict_of_dicts(value)]))}>"
+    if isinstance(value, Edges):
+        fields = [np.asarray(x).tolist() for x in (value.sources, value.targets, value.weights, value.positions)]
+        return f"<{value} and {len(value.nodes):,} nodes #{digest(inner(value.nodes) + json.dumps(fields))}>"
     if isinstance(value, Demography):
         settings = {key: x for key, x in chosen_fields(value).items() if key != "source"}
         content = f"<demes {', '.join(value.names):.60} #{digest(json.dumps(value.source, sort_keys=True))}>"

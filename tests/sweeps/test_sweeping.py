@@ -141,6 +141,24 @@ def test_labels():
     assert label_of(nx.path_graph(4)) == label_of(nx.path_graph(4)) != label_of(nx.star_graph(3))
 
 
+def test_a_graph_has_a_short_label_that_tells_it_from_all_others():
+    path, weighted = nx.path_graph(400), nx.path_graph(400)
+    weighted.edges[398, 399]["weight"] = 2
+    renamed, shuffled = nx.relabel_nodes(path, {399: "end"}), nx.empty_graph(400)
+    nx.add_path(shuffled, [*range(398), 399, 398])
+    labels = [label_of(fv.OnGraph(graph)) for graph in (path, weighted, renamed, shuffled, nx.DiGraph(path.edges))]
+    assert len(set(labels)) == 5 and labels[0] == label_of(fv.OnGraph(nx.path_graph(400)))
+    assert labels[0] == "OnGraph(graph=<graph of 399 edges and 400 nodes #4d89b0a9d7e616f7>)"
+
+
+def test_a_factory_gets_its_own_copy_of_an_array():
+    def make(stock, rng):
+        stock += 1
+        return fv.Population(2, 1, collect={"stock": lambda _: stock[0]}, rng=rng)
+
+    assert sweep(make, stock=np.zeros(1), until=0.1, replicates=3).results["stock"].tolist() == [1, 1, 1]
+
+
 class Aged(fv.Individual):
     born = 0.0
 
