@@ -21,6 +21,7 @@ from fvagents.forces.genome import Genome
 from fvagents.model import demes, demography, plain, stops, units
 from fvagents.model.description import RULES, SETTINGS, Model, read_setting, write_setting
 from fvagents.model.laws import is_frozen_law, law_parameters
+from fvagents.policies.graph_spaces import Space
 from fvagents.samples import study
 from fvagents.scenarios.files import with_settings
 from fvagents.scenarios.scenario import Scenario, check_kind, read_collect
@@ -237,14 +238,16 @@ def _add_collectors(population: Population, added: History) -> None:
 
 
 def _may_hold_state(value: Any) -> bool:
-    """Whether there is an array of the user's here, or an object of theirs that can be called or be a policy."""
+    """Whether the user has put an array or a Mesa space here, or an object that can be called or be a policy."""
+    if isinstance(value, np.ndarray | Space):
+        return True
     if isinstance(value, dict | list | tuple):
         return any(map(_may_hold_state, value.values() if isinstance(value, dict) else value))
     if type(value).__module__.startswith("fvagents."):
         # A rule's own tables never change.
         parts = vars(value).values() if dataclasses.is_dataclass(value) else ()
         return any(_may_hold_state(part) for part in parts if not isinstance(part, np.ndarray))
-    if inspect.ismethod(value) or isinstance(value, np.ndarray) or hasattr(value, "choose"):
+    if inspect.ismethod(value) or hasattr(value, "choose"):
         return True
     return callable(value) and not (hasattr(value, "__name__") or isinstance(value, partial))
 

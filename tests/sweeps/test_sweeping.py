@@ -4,6 +4,7 @@ import functools
 import gc
 import json
 import math
+import random
 import runpy
 import shutil
 import warnings
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from mesa.discrete_space import OrthogonalMooreGrid
 from pandas.testing import assert_frame_equal
 from scipy import stats
 
@@ -149,6 +151,19 @@ def test_a_graph_has_a_short_label_that_tells_it_from_all_others():
     labels = [label_of(fv.OnGraph(graph)) for graph in (path, weighted, renamed, shuffled, nx.DiGraph(path.edges))]
     assert len(set(labels)) == 5 and labels[0] == label_of(fv.OnGraph(nx.path_graph(400)))
     assert labels[0] == "OnGraph(graph=<graph of 399 edges and 400 nodes #4d89b0a9d7e616f7>)"
+
+
+def test_what_agents_leave_in_a_space_stays_within_their_run():
+    class Grazer(fv.Individual):
+        def __init__(self, model):
+            super().__init__(model)
+            model.policy.space.grass.data[0, 0] -= 1
+
+    grid = OrthogonalMooreGrid((3, 3), torus=True, random=random.Random(1))
+    grid.create_property_layer("grass", 100.0)
+    settings = {"policy": fv.OnGraph(grid), "agent_class": Grazer, "n": 9, "theta": 1, "until": 0.1}
+    done = sweep(settings, replicates=3, collect={"grass": lambda p: p.policy.space.grass.data[0, 0]})
+    assert done.results["grass"].tolist() == [91, 91, 91]
 
 
 def test_a_factory_gets_its_own_copy_of_an_array():
