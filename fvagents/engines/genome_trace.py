@@ -139,7 +139,6 @@ def neutral_past(model: Model, genome: Genome, homes: np.ndarray, seed: int) -> 
     genome_tracer, descent = GenomeTracer(tracer, genome, np.zeros(len(homes)), 0.0), None
     while descent is None:
         random.start_stream(s, seed)
-        s.rounds = s.words_left = s.exponentials_left = 0
         genome_tracer.follow_room()
         if (ending := crossovers.trace_once(genome_tracer.linkage.address)) == trace.TRACED:
             descent = genome_tracer.finish(s.cursor, np.arange(len(homes), dtype=np.int32))

@@ -7,8 +7,7 @@ from fvagents.engines.backup import Backup
 from fvagents.engines.engine import Engine
 from fvagents.engines.simulation import Simulation
 from fvagents.policies.urn import SEMI_MARKOV
-
-_STREAM_ARRAYS, _STREAM_NUMBERS = ("lanes", "words", "exponentials"), ("rounds", "words_left", "exponentials_left")
+from fvagents.state.random import Position
 
 
 def has_hidden_levels(engine: Engine) -> bool:
@@ -20,16 +19,11 @@ class Streams:
     """Where an engine's random streams are."""
 
     def __init__(self, engine: Engine) -> None:
-        self._arrays = {name: getattr(engine.s, name).copy() for name in _STREAM_ARRAYS}
-        self._numbers = {name: getattr(engine.s, name) for name in _STREAM_NUMBERS}
-        self._effect_batches = engine.effect_batches
+        self._position, self._effect_batches = Position(engine.s), engine.effect_batches
         self._generators = {purpose: (rng, rng.bit_generator.state) for purpose, rng in engine.generators.items()}
 
     def put_back(self, engine: Engine) -> None:
-        for name, array in self._arrays.items():
-            getattr(engine.s, name)[:] = array
-        for name, number in self._numbers.items():
-            setattr(engine.s, name, number)
+        self._position.put_back(engine.s)
         engine.effect_batches = self._effect_batches
         engine.generators = {purpose: rng for purpose, (rng, _) in self._generators.items()}
         for rng, state in self._generators.values():

@@ -8,6 +8,7 @@ import numpy as np
 from fvagents._support import checks
 from fvagents.engines import demes, resizing, schedule, trace
 from fvagents.model.structure import CHANGE, RESIZE, Structure
+from fvagents.state.random import Position
 from fvagents.state.record import State
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 _EVENT_BYTES, _LINE_BYTES = 33, 4
 _MOST_ROOM = 2**31 - 2**10
-_STREAM = ("lanes", "words", "exponentials", "rounds", "words_left", "exponentials_left")
 
 
 class Forces(NamedTuple):
@@ -78,12 +78,10 @@ class Tracer:
 
     def draw(self) -> None:
         """Schedule the events that matter to the lines."""
-        s = self.s
-        stream = {name: np.copy(getattr(s, name)) for name in _STREAM}
+        s, position = self.s, Position(self.s)
         while (ending := trace.trace_once(s.address, self.trace.address, self.event_room)) != trace.TRACED:
             # New random numbers would favour small traces.
-            for name, value in stream.items():
-                setattr(s, name, value.copy() if value.ndim else value.item())
+            position.put_back(s)
             self.make_room(ending)
 
     def slots_in(self, deme: int) -> np.ndarray:

@@ -40,6 +40,19 @@ def start_stream(s: State, seed: int) -> None:
     s.lanes = np.frombuffer(bytearray(derive(seed, "engine", 3 * 8 * LANES)), uint64)
     s.words = np.empty(WORD_BUFFER, uint64)
     s.exponentials = np.empty(EXPONENTIAL_BUFFER)
+    s.rounds = s.words_left = s.exponentials_left = 0
+
+
+class Position:
+    """Where a state's stream is now, to go back to any number of times."""
+
+    def __init__(self, s: State) -> None:
+        self._arrays = s.lanes.copy(), s.words.copy(), s.exponentials.copy()
+        self._counts = s.rounds, s.words_left, s.exponentials_left
+
+    def put_back(self, s: State) -> None:
+        s.lanes[:], s.words[:], s.exponentials[:] = self._arrays
+        s.rounds, s.words_left, s.exponentials_left = self._counts
 
 
 @piece
