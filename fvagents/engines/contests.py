@@ -217,7 +217,9 @@ def _contest_loop(s: State, source: int, has_tree: bool, crowded: bool) -> int:
     while j < end and s.kind[j] == kinds.WEIGHED:
         victim, parent, then = s.victims[j], s.parents[j], t + s.wait[j] * s.mean_wait
         if is_large:
-            _look_ahead(s, j + schedule.AHEAD, has_tree, diploid)
+            schedule.fetch_pair(s, j + schedule.AHEAD, has_tree)
+            if diploid:
+                prefetch(s.allele_of, s.partners[j + schedule.AHEAD])
         parents, victims = _fitness(s, parent, s.partners[j], source), _fitness(s, victim, s.partners[j], source)
         if then > until:
             break
@@ -255,17 +257,6 @@ def _mutate(s: State, crowded: bool) -> bool:
     s.strength[allele] = weights.own_log_fitness(code)
     change_allele(s, agent, allele, kinds.MUTATION_NODE, NOBODY)
     return True
-
-
-@inline
-def _look_ahead(s: State, j: int, has_tree: bool, diploid: bool) -> None:
-    prefetch(s.allele_of, s.victims[j])
-    prefetch(s.allele_of, s.parents[j])
-    if diploid:
-        prefetch(s.allele_of, s.partners[j])
-    if has_tree:
-        prefetch(s.tip, s.victims[j])
-        prefetch(s.tip, s.parents[j])
 
 
 def _loop_for(source: int) -> Callable[[], int]:

@@ -28,7 +28,7 @@ from fvagents.state.kinds import (
     WEIGHED,
     among,
 )
-from fvagents.state.machine import call, either, prefetch, unaliased
+from fvagents.state.machine import call, either, unaliased
 from fvagents.state.random import uniform
 from fvagents.state.record import NOBODY, State, state_at
 
@@ -237,7 +237,7 @@ def _copy_loop(s: State, until: float, needs: int) -> int:
     while j < end and s.kind[j] == (WEIGHED if needs & _WEIGHTS else COPY):
         victim, parent, wait = s.victims[j], s.parents[j], s.wait[j] * s.mean_wait
         if needs & _LARGE:
-            _look_ahead(s, j + schedule.AHEAD, needs & _TREE)
+            schedule.fetch_pair(s, j + schedule.AHEAD, needs & _TREE)
         if needs & _DISCOUNT:
             copies = urn.copies_left(s, victim, parent)
             if urn.turns_new(s, j, copies):
@@ -264,12 +264,3 @@ def _copy_loop(s: State, until: float, needs: int) -> int:
     s.births += j - s.cursor - rejected
     s.cursor, s.last_event = j, t
     return extinct
-
-
-@inline
-def _look_ahead(s: State, j: int, has_tree: int) -> None:
-    prefetch(s.allele_of, s.victims[j])
-    prefetch(s.allele_of, s.parents[j])
-    if has_tree:
-        prefetch(s.tip, s.victims[j])
-        prefetch(s.tip, s.parents[j])

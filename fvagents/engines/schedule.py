@@ -12,7 +12,7 @@ from fvagents.policies.base import Schedule
 from fvagents.policies.lookdown import REPLACEMENT, aim_replacements
 from fvagents.state import random
 from fvagents.state.kinds import CANDIDATE, COPY, EVENT_KINDS, SPECIAL_EVENTS, WEIGHED, group
-from fvagents.state.machine import call
+from fvagents.state.machine import call, prefetch
 from fvagents.state.record import NO_CODE, State
 
 COLUMNS = ("kind", "wait", "victims", "parents", "partners")
@@ -94,6 +94,16 @@ def merger_size(s: State, lines: int) -> int:
     """Draw how many of the lines take part in a merger, just after its `merger_rate` has been asked for."""
     s.line_count = lines
     return call(s.own_merger_size, s.home)
+
+
+@inline
+def fetch_pair(s: State, j: int, has_tree: int) -> None:
+    """Start loading what a copy that is scheduled at j will touch."""
+    prefetch(s.allele_of, s.victims[j])
+    prefetch(s.allele_of, s.parents[j])
+    if has_tree:
+        prefetch(s.tip, s.victims[j])
+        prefetch(s.tip, s.parents[j])
 
 
 @inline
