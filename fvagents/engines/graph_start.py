@@ -19,15 +19,12 @@ from fvagents.engines.answers import draw_fresh_codes
 from fvagents.forces.mutation import BASE_LAW
 from fvagents.policies.graph import OnGraph
 from fvagents.policies.graph_links import links_of, nth_uniform, pick
-from fvagents.state import alleles, recording
 from fvagents.state.kinds import COPY, MUTATION
 from fvagents.state.random import derive, minus_log
 from fvagents.state.record import NOBODY
 from fvagents.state.struct import Bytes, Codes, Indices, Reals, Struct, Words, lay_out
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from fvagents.engines.engine import Engine
 
 MOST_MOVES, MOST_PAST_MUTATIONS = 5 * 10**8, 2 * 10**7
@@ -79,8 +76,8 @@ class Walk(Struct):
 _walk_at = lay_out(Walk)
 
 
-def grow(engine: "Engine", tree: bool, root_code: "Callable[[Engine], int]") -> None:
-    """Give the agents the types, and perhaps the tree, of a neutral equilibrium on their graph."""
+def schedule_past(engine: "Engine", tree: bool) -> int | None:
+    """Schedule the past of a neutral equilibrium on the graph. Returns the root's code, if it drew that too."""
     s, model = engine.s, engine.model
     assert isinstance(model.scheduler, OnGraph)
     model.scheduler.check_lines_meet(model.n, "the default start has no common ancestor; give initial")
@@ -90,28 +87,18 @@ def grow(engine: "Engine", tree: bool, root_code: "Callable[[Engine], int]") -> 
     if theta > 0 or tree:
         _trace(walk)
     what, age, child, parent = (getattr(walk, name)[: walk.events] for name in _COLUMNS)
-    model.mutation.install(s)
+    root = None
     if settles:
         # The last open line is settled by a mutation or else by the root, which are draws from one law.
         codes = _past_types(engine, np.r_[what[what != _MERGER] == _SETTLING_MUTATION, walk.lines[_OPEN] > 0])
-        s.mutation_rule, s.fresh, s.fresh_left, root = BASE_LAW, codes, len(codes) - 1, codes[-1:].copy()
-    else:
-        root = np.array([root_code(engine)])
-    engine.book.check_codes(root, "the default start (give initial)")
-    alleles.start_table(s, root, np.zeros(s.n, np.int32))
+        s.mutation_rule, s.fresh, s.fresh_left, root = BASE_LAW, codes, len(codes) - 1, codes.item(-1)
     count = len(what)
     schedule.allocate(s, max(count, schedule.BLOCK))
     s.kind[:count], s.wait[:count] = np.where(what == _MERGER, COPY, MUTATION)[::-1], 0.0
     s.wait[1:count], s.victims[:count], s.parents[:count] = np.diff(age)[::-1], child[::-1], parent[::-1]
     s.cursor, s.size = 0, count
     s.t = s.last_event = -age[-1] if count else 0.0
-    if tree:
-        recording.start_tree(s, root, np.zeros(s.n, np.int32))
-    engine.play_leap(0.0)
-    if tree:
-        # Rounding in the sum of the waits must not carry a node past time 0.
-        np.minimum(s.node_time[: s.nodes], 0.0, out=s.node_time[: s.nodes])
-    s.births = s.changes = 0
+    return root
 
 
 def _past_types(engine: "Engine", is_settling: np.ndarray) -> np.ndarray:

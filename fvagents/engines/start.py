@@ -28,7 +28,7 @@ def populate(engine: Engine, initial: Any, tree: bool) -> None:
     if isinstance(initial, str):
         raise InputError("this model's start was not recorded; give initial")
     if initial is None and isinstance(engine.model.scheduler, OnGraph):
-        graph_start.grow(engine, tree, _root_code)
+        _grow_on_graph(engine, tree)
         return
     if initial is None and engine.model.alpha == 0:
         _grow_from_root(engine, tree)
@@ -95,9 +95,7 @@ def _grow_from_root(engine: Engine, tree: bool) -> None:
     mutations = model.past_theta and model.past_theta / 2 * model.scheduler.tree_length(s.n)
     checks.fits_in_memory(f"a start with {mutations:.2g} past mutations", 100 * mutations, "give initial")
     model.mutation.install(s)
-    root = np.array([_root_code(engine)])
-    engine.book.check_codes(root, "the default start (give initial)")
-    alleles.start_table(s, root, np.zeros(s.n, np.int32))
+    root = _plant_root(engine, _root_code(engine))
     if s.deme_count:
         home = _trace_demes_to_root(engine)
     else:
@@ -105,6 +103,29 @@ def _grow_from_root(engine: Engine, tree: bool) -> None:
         schedule.set_rates(s, moran_schedule(s.n, model.past_theta, 1.0, 1.0))
         model.scheduler.install_mergers(s)
         leap.schedule_leap(s, -math.inf, 0.0)
+    _play_past(engine, root, tree, home)
+
+
+def _grow_on_graph(engine: Engine, tree: bool) -> None:
+    s = engine.s
+    engine.model.mutation.install(s)
+    code = graph_start.schedule_past(engine, tree)
+    _play_past(engine, _plant_root(engine, _root_code(engine) if code is None else code), tree)
+    if tree:
+        # Rounding in the sum of the waits must not carry a node past time 0.
+        np.minimum(s.node_time[: s.nodes], 0.0, out=s.node_time[: s.nodes])
+
+
+def _plant_root(engine: Engine, code: int) -> np.ndarray:
+    """Give everyone the common ancestor's type. Returns the founders' codes."""
+    root = np.array([code])
+    engine.book.check_codes(root, "the default start (give initial)")
+    alleles.start_table(engine.s, root, np.zeros(engine.n, np.int32))
+    return root
+
+
+def _play_past(engine: Engine, root: np.ndarray, tree: bool, home: int = 0) -> None:
+    s = engine.s
     if tree:
         recording.start_tree(s, root, np.zeros(s.n, np.int32), home)
     engine.play_leap(0.0)
