@@ -146,7 +146,7 @@ class Roster:
 
     def fitness_of(self, agent: int) -> float:
         engine = self.engine
-        if (selection := engine.selection_in(deme := engine.deme_of(agent))) is None:
+        if (selection := engine.model.selection_in(deme := engine.deme_of(agent))) is None:
             return 1.0
         if selection.by_attribute:
             return float(selection.fitness(np.float64(self.attribute(agent)), None, engine.model.scale))  # type: ignore[arg-type]
@@ -166,9 +166,9 @@ class Roster:
 
     def _mean_fitness_in(self, deme: int) -> float:
         engine = self.engine
-        if (selection := engine.selection_in(deme)) is None:
+        if (selection := engine.model.selection_in(deme)) is None:
             return 1.0
-        if graph_games.are_local(self.engine):
+        if graph_games.are_local(engine):
             return float(graph_games.fitness(engine, 0, engine.n).mean())
         if not selection.by_attribute:
             return engine.census_of(deme).mean_fitness()
@@ -234,7 +234,7 @@ class Roster:
         self.agents[agent].on_mutation(old_type)
 
     def attribute(self, agent: int) -> float:
-        selection = self.engine.selection_in(self.engine.deme_of(agent))
+        selection = self.engine.model.selection_in(self.engine.deme_of(agent))
         assert selection is not None
         carrier, name = self.everyone()[self.engine.carrier_of(agent)], selection.strengths
         if name == "fitness":

@@ -90,7 +90,7 @@ def checked_goal(
         raise InputError("a run cannot start within a step or a run, as from a hook or after_step; run a copy")
     if events is not None:
         events = checks.whole("events", events, most=10**15)
-        if engine.model.scheduler.most_births(engine.n) > 1:
+        if engine.has_multiple_births:
             raise InputError(f"events= counts single births, and one event of {engine.model.scheduler.name} has many")
         if engine.model.size_varies:
             raise InputError("events= counts single births, and a change of size has many")
@@ -115,7 +115,7 @@ def checked_goal(
         if isinstance(population.datacollector, History):
             population.datacollector.check_room((until - engine.t) / simulation.clock.dt)
     goal = Goal(engine, simulation.timeline, until, stop, of_type, events, meddled)
-    if stop == "fixation" and engine.k == 1 and goal.prospects.is_past(goal.prospects.last_newcomer):
+    if goal.awaits_fixation and engine.k == 1:
         raise InputError(
             'stop="fixation" needs at least two types, and there is one; give initial, or introduce a mutant'
         )

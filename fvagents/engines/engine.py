@@ -113,6 +113,11 @@ class Engine:
         return bool(self.s.has_log)
 
     @property
+    def has_multiple_births(self) -> bool:
+        """Whether one event may replace several agents."""
+        return self.model.scheduler.most_births(self.n) > 1
+
+    @property
     def jumps(self) -> int:
         return self.s.births + self.s.changes
 
@@ -172,9 +177,6 @@ class Engine:
         if not self.members(number := number_of(name, self.model.demes, setting)):
             raise InputError(f"the deme {name!r} does not exist at t = {self.t:g}")
         return number
-
-    def selection_in(self, deme: int) -> Selection | None:
-        return self.selections[self.s.deme_selection[deme]] if self.s.selection_count else self.model.selection
 
     @property
     def selection_at_hand(self) -> Selection | None:

@@ -110,7 +110,7 @@ class Goal:
     # Endings
 
     @property
-    def _awaits_fixation(self) -> bool:
+    def awaits_fixation(self) -> bool:
         """A run to fixation first waits for the mutants that are still to be introduced."""
         return self.stop == "fixation" and self.prospects.is_past(self.prospects.last_newcomer)
 
@@ -149,7 +149,7 @@ class Goal:
     @property
     def _ends_with_one_type(self) -> bool:
         if self.reaches is None:
-            return self._awaits_fixation
+            return self.awaits_fixation
         # Recombination might still make the type, but not from one type alone.
         is_past = self.prospects.is_past
         return self._rising and is_past(self._varies_until) and not is_past(self._target_arises_until)
@@ -198,14 +198,14 @@ class Goal:
     @property
     def awaits_count(self) -> bool:
         """Whether some number of carriers ends the run, which a change of size can bring about at once."""
-        return self.reaches is not None or self._awaits_fixation
+        return self.reaches is not None or self.awaits_fixation
 
     def safe_span(self) -> float:
         """How long the run all but surely goes on, unless it is a try that fails."""
         engine, span = self.engine, math.inf
         if not self.awaits_count:
             return span
-        if engine.model.scheduler.most_births(engine.n) > 1:
+        if engine.has_multiple_births:
             return 0.0
         n, rates = engine.n, self._rates()
         # A try in which the surviving type is lost is dropped, so it does not matter when that happened.
@@ -232,7 +232,7 @@ class Goal:
 
     def longest_safe_span(self) -> float:
         """A bound on `safe_span` that holds for as long as the model stays as it is."""
-        if self.engine.model.scheduler.most_births(self.engine.n) > 1:
+        if self.engine.has_multiple_births:
             return 0.0
         turnover, pull = self._rates()
         return spans.before_fall(self.engine.n, 0, turnover, pull)

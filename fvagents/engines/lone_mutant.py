@@ -21,7 +21,7 @@ _SURPRISE = 15 * math.log(10)
 
 def serves(engine: Engine) -> bool:
     """Whether the lines of this model's leaps merge in pairs, and start from a uniform sample."""
-    return not engine.s.look_down and engine.model.scheduler.most_births(engine.n) == 1
+    return not (engine.s.look_down or engine.has_multiple_births)
 
 
 def leap_with(goal: Goal, end: float, changes: np.ndarray) -> None:

@@ -36,10 +36,10 @@ def let_size_vary(engine: "Engine") -> None:
 
 def resize(engine: "Engine", sizes: dict[int, int], listener: Listener | None) -> None:
     """Give these demes their new sizes."""
-    total = engine.n + sum(size - demes.sizes_of(engine.s).item(deme) for deme, size in sizes.items())
+    total = engine.n + sum(size - engine.sizes.item(deme) for deme, size in sizes.items())
     checks.fits_in_memory(f"n = {total:,}", bytes_for(total, bool(engine.s.has_tree), True), "use a smaller size")
     for deme, size in sizes.items():
-        if size != demes.sizes_of(engine.s)[deme]:
+        if size != engine.sizes[deme]:
             let_size_vary(engine)
             _tell_of_births(listener, *_resize(engine, deme, size, NO_SOURCES, listener))
 
@@ -61,7 +61,7 @@ def make_next_change(engine: "Engine", listener: Listener | None) -> None:
 
 def _resize(engine: "Engine", deme: int, size: int, row: int, listener: Listener | None) -> tuple[np.ndarray, ...]:
     """Returns the newborn and their parents."""
-    s, rng, sizes = engine.s, engine.generator("sizes"), demes.sizes_of(engine.s)
+    s, rng, sizes = engine.s, engine.generator("sizes"), engine.sizes
     (first, end), gain = s.deme_first[deme : deme + 2].tolist(), size - sizes.item(deme)
     dying = first + np.sort(rng.choice(end - first, -gain, replace=False)) if gain < 0 else _NONE
     parents = _draw_parents(engine, deme, row, gain) if gain > 0 else _NONE

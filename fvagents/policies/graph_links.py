@@ -59,16 +59,15 @@ class Links:
         self.has_loops = bool(inward.diagonal().any() or outward.diagonal().any())
         #: For each node, the number of games that decide who replaces it.
         self.games = np.add.reduceat(np.diff(outward.indptr).astype(np.int64)[inward.indices], inward.indptr[:-1])
-        self._backward: dict[str, tuple[Rows, np.ndarray]] = {}
 
     def backward(self, update: str) -> tuple[Rows, np.ndarray]:
         """Without selection: where each node's next parent sits, and how often one comes, in units of (n − 1)/2."""
-        if update == DEATH_BIRTH:
-            return self.rows, np.ones(self.n)
-        if update not in self._backward:
-            offers = _filled(self.matrix.multiply(1 / self.matrix.sum(axis=1).reshape(-1, 1)).T.tocsr())
-            self._backward[update] = Rows.of(offers), np.add.reduceat(offers.data, offers.indptr[:-1])
-        return self._backward[update]
+        return (self.rows, np.ones(self.n)) if update == DEATH_BIRTH else self._offers
+
+    @cached_property
+    def _offers(self) -> tuple[Rows, np.ndarray]:
+        offers = _filled(self.matrix.multiply(1 / self.matrix.sum(axis=1).reshape(-1, 1)).T.tocsr())
+        return Rows.of(offers), np.add.reduceat(offers.data, offers.indptr[:-1])
 
     @cached_property
     def roots(self) -> list[np.ndarray]:
