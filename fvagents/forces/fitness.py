@@ -161,8 +161,7 @@ class Fitness(Selection):
                 return float(value)
         except (TypeError, ValueError, OverflowError):
             pass
-        subject = f"({', '.join(map(repr, of))})" if isinstance(of, tuple) else f" ({of})"
-        raise InputError(f"w{subject} is {value!r:.200}; a fitness must be a finite number, at least 0")
+        raise InputError(f"{self._strength_of(of)} is {value!r:.200}; a fitness must be a finite number, at least 0")
 
     def strengths_of(self, types: np.ndarray) -> np.ndarray | None:
         return types.astype(float) if self.w is None and types.dtype.kind in "if" else None

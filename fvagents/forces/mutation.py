@@ -239,9 +239,13 @@ class MatrixMutation(Mutation):
     matrix: ArrayLike
 
     def __post_init__(self) -> None:
-        if [*getattr(self.matrix, "columns", ())] != [*getattr(self.matrix, "axes", [()])[0]]:
-            raise InputError("matrix goes by position, so its rows and columns must have the same labels in one order")
+        self._check_labels("matrix")
         self._settle(matrix=checks.chances("matrix", self.matrix, dimensions=2))
+
+    def _check_labels(self, name: str) -> None:
+        table = getattr(self, name)
+        if [*getattr(table, "columns", ())] != [*getattr(table, "axes", [()])[0]]:
+            raise InputError(f"{name} goes by position, so its rows and columns must have the same labels in one order")
 
     @property
     def type_count(self) -> int:

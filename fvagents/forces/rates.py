@@ -34,8 +34,7 @@ class RateMutation(MatrixMutation):
     per_generation: bool = False
 
     def __post_init__(self) -> None:
-        if [*getattr(self.rates, "columns", ())] != [*getattr(self.rates, "axes", [()])[0]]:
-            raise InputError("rates goes by position, so its rows and columns must have the same labels in one order")
+        self._check_labels("rates")
         rates = checks.table("rates", self.rates, 2)
         flows = rates - np.diag(rates.diagonal())
         leaving = flows.sum(axis=1)

@@ -149,8 +149,11 @@ class Selection(Value):
                 return float(value)
         except (TypeError, ValueError):
             pass
-        subject = f"({', '.join(map(repr, of))})" if isinstance(of, tuple) else f" ({of})"
-        raise InputError(f"{self.symbol}{subject} is {value!r}; it must be a number within bounds={self.bounds}")
+        raise InputError(f"{self._strength_of(of)} is {value!r}; it must be a number within bounds={self.bounds}")
+
+    def _strength_of(self, of: object) -> str:
+        """How a message names the strength of a tuple of types, or one that is described in words."""
+        return f"{self.symbol}({', '.join(map(repr, of))})" if isinstance(of, tuple) else f"{self.symbol} ({of})"
 
     def table(self, types: Sequence[Hashable] | None) -> np.ndarray | None:
         """The strengths of all these types, in their order, or None where they are to be asked for singly."""
