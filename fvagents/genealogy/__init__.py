@@ -1,1 +1,1 @@
-"""Genealogies: their recording, queries and exports. The engine imports `recording`, so nothing is imported here."""
+"""Genealogies: their queries and exports."""

@@ -1,8 +1,6 @@
-"""Samples by deme, and demes as tskit's populations."""
+"""Samples by deme."""
 
-import re
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +9,6 @@ from fvagents._support.errors import InputError
 from fvagents.genealogy.passes import node_demes
 from fvagents.model.demes import number_of
 from fvagents.state.ancestry import Ancestry
-
-if TYPE_CHECKING:
-    import tskit
 
 
 def chosen(ancestry: Ancestry, sizes: Mapping[Hashable, int], rng: np.random.Generator) -> np.ndarray:
@@ -30,19 +25,3 @@ def chosen(ancestry: Ancestry, sizes: Mapping[Hashable, int], rng: np.random.Gen
     if not places:
         raise InputError(f"a sample needs at least one individual; got {dict(sizes)!r:.200}")
     return np.concatenate(places)
-
-
-def add_populations(tables: "tskit.TableCollection", demes: tuple[Hashable, ...]) -> None:
-    """A population for each deme, or one for all. msprime needs their names to be Python identifiers."""
-    import tskit
-
-    names = [x if isinstance(x, str) and x.isidentifier() else _as_identifier(x) for x in demes or (0,)]
-    if len({*names}) < len(names):
-        names = [f"pop_{number}" for number in range(len(names))]
-    tables.populations.metadata_schema = tskit.MetadataSchema.permissive_json()
-    for name, deme in zip(names, demes or ("",), strict=True):
-        tables.populations.add_row({"name": name, "description": str(deme)})
-
-
-def _as_identifier(name: Hashable) -> str:
-    return "_".join(["pop", *re.findall(r"[A-Za-z0-9]+", str(name))])

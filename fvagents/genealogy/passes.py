@@ -33,8 +33,9 @@ def heirs_with_remembered(ancestry: Ancestry, tip: np.ndarray) -> np.ndarray:
     return count_heirs(ancestry.parent, np.concatenate([tip, remembered, remembered]))
 
 
-def restrict(ancestry: Ancestry, tip: np.ndarray, remembered: bool) -> Ancestry:
-    """The ancestry of the individuals that hang from these nodes, with or without the remembered."""
+def restrict(ancestry: Ancestry, places: np.ndarray, remembered: bool) -> Ancestry:
+    """The ancestry of the individuals at these places among the living, with or without the remembered."""
+    tip = ancestry.tip[places]
     heirs = heirs_with_remembered(ancestry, tip) if remembered else count_heirs(ancestry.parent, tip)
     marks = (heirs[ancestry.mark_node] > 0) & (remembered | (ancestry.mark_kind != SAMPLE_NODE))
     keep = heirs > 1
@@ -52,6 +53,7 @@ def restrict(ancestry: Ancestry, tip: np.ndarray, remembered: bool) -> Ancestry:
         ancestry.book,
         None if ancestry.mark_deme is None else ancestry.mark_deme[marks],
         ancestry.demes,
+        None if ancestry.tip_time is None else ancestry.tip_time[places],
     )
 
 

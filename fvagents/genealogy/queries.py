@@ -1,6 +1,5 @@
 """`population.genealogy`: what users ask of the ancestry."""
 
-import dataclasses
 from collections.abc import Hashable, Mapping
 from numbers import Number
 from typing import TYPE_CHECKING, Literal
@@ -232,11 +231,8 @@ class Genealogy(AncestryView):
             nodes = self._nodes_of(k)
             if len(pd.unique(nodes)) < len(nodes):
                 raise InputError("a sample cannot hold an agent twice")
-        ancestry = passes.restrict(self._ancestry, self._ancestry.tip[nodes], remembered)
-        if (times := self._ancestry.tip_time) is not None:
-            ancestry = dataclasses.replace(ancestry, tip_time=times[nodes])
         indices = nodes if self._indices is None else self._indices[nodes]
-        sample = self._snapshot(ancestry, indices)
+        sample = self._snapshot(passes.restrict(self._ancestry, nodes, remembered), indices)
         sample._own_sequences = self._own_sequences and sequences.of_some(self._own_sequences, nodes)
         return sample
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from fvagents import __version__
 from fvagents._support import checks
-from fvagents._support.files import write_whole
-from fvagents.genealogy.sequences import BASES, Sequences, with_ploidy
-from fvagents.genealogy.text import Destination, checked_path, deliver
+from fvagents.genealogy.sequences import Sequences, with_ploidy
+from fvagents.genealogy.text import Destination, deliver, text_file
+from fvagents.genealogy.tree_sequences import BASES
 
 _LINE_WIDTH = 60
 
@@ -38,7 +38,7 @@ def to_vcf(sequences: Sequences, demes: tuple[Hashable, ...], ploidy: int, path:
         _check_text_fits(2 * sequence.num_samples * sequence.num_sites)
         write((text := io.StringIO()).write)
         return text.getvalue()
-    with write_whole(checked_path(path)) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with text_file(path) as file:
         write(file.write)
     return None
 

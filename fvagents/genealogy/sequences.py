@@ -14,19 +14,18 @@ from fvagents._support.errors import InputError
 from fvagents.engines import genome_trace
 from fvagents.engines.genome_trace import Descent
 from fvagents.forces.genome import Genome
-from fvagents.genealogy import by_deme, tree_sequences
+from fvagents.genealogy import tree_sequences
 from fvagents.genealogy.provenance import Provenance
 from fvagents.genealogy.text import type_texts
 from fvagents.genealogy.tree import Tree
+from fvagents.genealogy.tree_sequences import BASES, sampled_nodes
 from fvagents.model import initial as initial_types
 from fvagents.model.plain import as_type
 from fvagents.state import random
-from fvagents.state.kinds import SAMPLE_NODE
 
 if TYPE_CHECKING:
     import tskit
 
-BASES = "ACGT"
 
 _BYTES_A_ROW = 400
 
@@ -45,11 +44,6 @@ def require_libraries() -> None:
         import tskit  # noqa: F401
     except ImportError:
         raise InputError('a genome needs msprime and tskit; in a clone, run: pip install ".[genomes]"') from None
-
-
-def sampled_nodes(tree: Tree) -> np.ndarray:
-    """The living and the remembered."""
-    return np.flatnonzero((np.arange(len(tree)) < tree.n) | (tree.kind == SAMPLE_NODE))
 
 
 def of_tree(tree: Tree, provenance: Provenance, genome: Genome) -> Sequences:
@@ -96,7 +90,7 @@ class Finisher:
         self._blank = tables = tskit.TableCollection(genome.length)
         tables.time_units = "generations"
         tables.sites.metadata_schema = tables.mutations.metadata_schema = tree_sequences.json_schema()
-        by_deme.add_populations(tables, model.deme_names)
+        tree_sequences.add_populations(tables, model.deme_names)
         # The selected site has no neutral mutations.
         edges = np.unique([0, genome.position, genome.position + 1, genome.length])
         self._rates = msprime.RateMap(position=edges, rate=genome.mutation * (edges[:-1] != genome.position))

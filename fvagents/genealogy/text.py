@@ -1,9 +1,10 @@
 """Types and labels as text, and files of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -36,10 +37,17 @@ def checked_path(path: Any) -> Path:
     return target
 
 
+@contextmanager
+def text_file(path: Destination) -> Iterator[TextIO]:
+    """A file that is written whole or not at all."""
+    with write_whole(checked_path(path)) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
 def deliver(pieces: Iterable[str], path: Destination | None) -> str | None:
     """Write the pieces to a file, whole or not at all; without a path, return them as one text."""
     if path is None:
         return "".join(pieces)
-    with write_whole(checked_path(path)) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with text_file(path) as file:
         file.writelines(pieces)
     return None

@@ -1,6 +1,8 @@
 """A pruned tree as a tskit tree sequence, which msprime can finish and mutate and tskit can write as a VCF."""
 
 import json
+import re
+from collections.abc import Hashable
 from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +14,6 @@ from fvagents import __version__
 from fvagents._support import checks
 from fvagents._support.compiled import jit
 from fvagents._support.errors import InputError
-from fvagents.genealogy import by_deme
 from fvagents.genealogy.provenance import Provenance
 from fvagents.genealogy.text import type_texts
 from fvagents.genealogy.tree import Tree
@@ -27,7 +28,7 @@ SEQUENCE_LENGTH = 10_000
 _BYTES_A_NODE = 250
 # tskit writes no VCF of a site with more than nine alleles.
 _MOST_DERIVED_ALLELES = 8
-_BASES = "ACGT"
+BASES = "ACGT"
 _NODE_SCHEMA = {"codec": "struct", "type": "object", "properties": {"index": {"type": "integer", "binaryFormat": "i"}}}
 
 
@@ -53,9 +54,10 @@ def to_tskit(
         infinite_sites = checks.flag("infinite_sites", infinite_sites)
     if sequence_length is not None:
         sequence_length = checks.whole("sequence_length", sequence_length, least=2, most=2**40)
-    scale = provenance.model.n if checks.choice("time_units", time_units, TIME_UNITS) == "generations" else 1
-    if time_units == "generations":
+    scale = 1
+    if checks.choice("time_units", time_units, TIME_UNITS) == "generations":
         provenance.model.check_generations("a tree sequence's time")
+        scale = provenance.model.scale
     size = _BYTES_A_NODE * (len(tree) + len(tree.change_node))
     checks.fits_in_memory(f"tables of {len(tree):,} nodes", size, "export a sample(k)")
 
@@ -87,16 +89,22 @@ def to_tskit(
     return tables.tree_sequence()
 
 
+def sampled_nodes(tree: Tree) -> np.ndarray:
+    """The living and the remembered."""
+    return np.flatnonzero((np.arange(len(tree)) < tree.n) | (tree.kind == SAMPLE_NODE))
+
+
 def _add_tree(tables: "tskit.TableCollection", tree: Tree, parent: np.ndarray, age: np.ndarray) -> None:
     """Fill the tables of populations, nodes and edges."""
     import tskit
 
     size = len(parent)
-    by_deme.add_populations(tables, tree.deme_names)
-    is_sample = (np.arange(size) < tree.n) | (tree.kind[:size] == SAMPLE_NODE)
+    add_populations(tables, tree.deme_names)
+    flags = np.zeros(size, np.uint32)
+    flags[sampled_nodes(tree)] = tskit.NODE_IS_SAMPLE
     tables.nodes.metadata_schema = tskit.MetadataSchema(_NODE_SCHEMA)
     tables.nodes.set_columns(
-        flags=is_sample.astype(np.uint32) * np.uint32(tskit.NODE_IS_SAMPLE),
+        flags=flags,
         time=age,
         population=tree.deme_number[:size],
         metadata=tree.index[:size].astype("<i4").view(np.int8),
@@ -175,15 +183,15 @@ def _add_sites(
     position = np.concatenate([position, middle + 0.25 + np.arange(type_sites)])
     base = rng.integers(4, size=count)
     new_base = (base + rng.integers(1, 4, size=count)) % 4
-    ancestral = np.concatenate([base, np.full(type_sites, len(_BASES) + root_type)])
+    ancestral = np.concatenate([base, np.full(type_sites, len(BASES) + root_type)])
 
     order = position.argsort()
     site_of = order.argsort()
     mutations = _joined(
         points._replace(site=site_of[:count], allele=new_base),
-        typed._replace(site=site_of[count + typed.site], allele=len(_BASES) + typed.allele),
+        typed._replace(site=site_of[count + typed.site], allele=len(BASES) + typed.allele),
     )
-    alleles = np.array([*_BASES, *texts], object)
+    alleles = np.array([*BASES, *texts], object)
     tables.sites.set_columns(position[order], *tskit.pack_strings(alleles[ancestral[order]]))
     state, offset = tskit.pack_strings(alleles[mutations.allele])
     site, node = mutations.site.astype(np.int32), mutations.node.astype(np.int32)
@@ -203,6 +211,20 @@ def json_schema() -> "tskit.MetadataSchema":
     import tskit
 
     return tskit.MetadataSchema.permissive_json()
+
+
+def add_populations(tables: "tskit.TableCollection", demes: tuple[Hashable, ...]) -> None:
+    """A population for each deme, or one for all. msprime needs their names to be Python identifiers."""
+    names = [x if isinstance(x, str) and x.isidentifier() else _as_identifier(x) for x in demes or (0,)]
+    if len({*names}) < len(names):
+        names = [f"pop_{number}" for number in range(len(names))]
+    tables.populations.metadata_schema = json_schema()
+    for name, deme in zip(names, demes or ("",), strict=True):
+        tables.populations.add_row({"name": name, "description": str(deme)})
+
+
+def _as_identifier(name: Hashable) -> str:
+    return "_".join(["pop", *re.findall(r"[A-Za-z0-9]+", str(name))])
 
 
 def add_provenance(tables: "tskit.TableCollection", parameters: dict[str, object], *libraries: ModuleType) -> None:
