@@ -101,6 +101,10 @@ def _is_inert(simulation: Simulation, goal: Goal) -> bool:
     engine = simulation.engine
     if engine.k > 1 or engine.model.theta or engine.model.alpha or engine.model.recombines or goal.meddled_with:
         return False
+    # Individuals of one type may still differ in attributes, which selection or a policy in Python may read.
+    stages = simulation.timeline.model.stages
+    if engine.model.policy.in_python or any(stage.selection and stage.selection.by_attribute for stage in stages):
+        return False
     if callable(goal.stop) or goal.events is not None or not goal.prospects.introductions_of(goal.surviving):
         return False
     end, _ = simulation.clock.next_stop(engine.t)

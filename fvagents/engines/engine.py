@@ -254,6 +254,8 @@ class Engine:
         s, selection = self.s, self.model.selection
         code = self.book.encode_checked(new_type, "agent.type")
         if code == self.code_of(agent):
+            # A timed introduction is a jump even so.
+            s.changes += not by_hand
             return
         if selection is not None and s.selection_form == weights.ONCE_A_TYPE:
             selection.evaluate(self.book.decode(code))

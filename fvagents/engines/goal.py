@@ -166,7 +166,7 @@ class Goal:
         if self.reaches is not None:
             (low, high), count = self._band(), self._count(self._target_code())
             if not low < count < high:
-                return "reached" if (count >= high) == self._rising else "out_of_reach"
+                return "reached" if (count >= high if self._rising else count <= low) else "out_of_reach"
         if engine.k == 1 and self._ends_with_one_type:
             return "fixation" if self.reaches is None else "out_of_reach"
         return "events" if engine.jumps >= self.last_jump else None

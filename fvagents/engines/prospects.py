@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from operator import itemgetter
 
 from fvagents.engines.engine import Engine
 from fvagents.forces.recombination import TwoLoci
@@ -20,13 +21,13 @@ class Prospects:
         #: When the last of the introductions is made for the first time.
         self.last_newcomer = max((_time(change) for change in self._introductions), default=-math.inf)
         self._mutates_until = math.inf if engine.model.theta or engine.model.alpha else -math.inf
-        for change in sorted((change for change in pending if change.theta is not None), key=_time):
+        for t, change in _changes_of_theta(timetable, until):
             if change.theta or engine.model.alpha:
                 self._mutates_until = math.inf
                 if change.every is not None:
                     break
             else:
-                self._mutates_until = min(self._mutates_until, _time(change))
+                self._mutates_until = min(self._mutates_until, t)
 
     def is_past(self, t: float) -> bool:
         return t <= self._engine.t * (1 + ROUNDING)
@@ -63,6 +64,16 @@ class Prospects:
             return math.inf
         is_altered = code is None or model.mutation.can_alter(code)
         return max(self._mutates_until if is_altered else -math.inf, _last(self._introductions))
+
+
+def _changes_of_theta(timetable: Timetable, until: float) -> list[tuple[float, At]]:
+    """Those still to come, in the order in which they are next made, each with that time."""
+    coming = [
+        (float(f"{_time(change) + made * (change.every or 0):.15g}"), change)  # type: ignore[operator]
+        for change, made in zip(timetable.changes, timetable.made, strict=True)
+        if change.theta is not None and (change.every or not made)
+    ]
+    return sorted((pair for pair in coming if pair[0] <= until * (1 + ROUNDING)), key=itemgetter(0))
 
 
 def _time(change: At) -> float:

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 from mesa.discrete_space import OrthogonalVonNeumannGrid
-from scipy import linalg
+from scipy import linalg, stats
 
 import fvagents as fv
 from fvagents import At, Reaches
@@ -46,6 +46,20 @@ def test_reaches_ends_when_the_frequency_is_out_of_reach_for_good():
     assert (ceasing.run(stop=Reaches(1, 0.9)).t, ceasing.stopped_by) == (0.25, "out_of_reach")
     loci = {"mutation": fv.FiniteAlleles([0.25] * 4), "recombination": fv.Recombination.two_locus(1)}
     assert one_mutant(**loci).run(stop=Reaches(3, 0.5)).stopped_by == "out_of_reach"
+
+
+@pytest.mark.parametrize(("of_type", "frequency"), [(0, 1), (1, 0)])
+def test_a_fixed_population_that_starts_at_the_frequency_has_reached_it(of_type, frequency):
+    pop = one_mutant(initial={0: 30}).run(stop=Reaches(of_type, frequency))
+    assert (pop.t, pop.stopped_by) == (0, "reached")
+
+
+def test_mutation_goes_on_until_the_next_time_of_a_recurring_change_that_ends_it():
+    settings = {"mutation": TWO, "initial": {0: 30}}
+    for theta, ending in ((50, "reached"), (1e-9, "out_of_reach")):
+        pop = one_mutant(changes=[At(0.1, theta=0, every=1), At(0.5, theta=theta)], **settings).run(0.5)
+        assert pop.run(stop=Reaches(1, 0.2)).stopped_by == ending
+    assert pop.t == 1.1
 
 
 def test_a_run_to_fixation_waits_for_its_mutant():
@@ -95,6 +109,12 @@ def test_events_counts_jumps_whatever_dt_is():
     assert [(len(pop.genealogy.events), pop.stopped_by) for pop in runs] == [(377, "events")] * 2
     assert runs[0].t == runs[1].t == runs[0].genealogy.events.t.iloc[-1]
     assert fv.Population(20, 2, rng=1).run(0.01, events=300).stopped_by == "until"
+
+
+@pytest.mark.parametrize("of_type", [0, 1])
+def test_events_counts_an_introduction_whether_or_not_it_changes_a_type(of_type):
+    pop = one_mutant(initial={0: 30}, changes=[At(1e-9, introduce=of_type)]).run(events=1)
+    assert (pop.t, pop.births) == (1e-9, 0)
 
 
 class Marked(fv.Individual):
@@ -161,6 +181,19 @@ def test_steps_before_the_mutant_are_taken_once():
     settings = {"initial": {0: 30}, "changes": [At(2.05, introduce=1)], "collect": {"c": lambda x: times.append(x.t)}}
     one_mutant(**settings).run(stop="fixation", surviving=1)
     assert times.count(1) == times.count(2) == 1 < times.count(2.1)
+
+
+def test_the_condition_bears_on_attributes_that_drifted_before_the_mutant_came():
+    class Hardy(fv.Individual):
+        def __init__(self, model):
+            super().__init__(model)
+            self.beta = -5 * (self.index % 2)
+
+    # Either value fixes with chance 1/2. With β = −5 nobody dies, and with 0 the mutant survives with chance 1/10.
+    changes = [At(20, selection=fv.Viability("beta", bounds=(-5, 0)), introduce=1)]
+    runs = [one_mutant(10, initial={0: 10}, agent_class=Hardy, changes=changes, dt=10, rng=seed) for seed in range(100)]
+    hardy = sum(pop.run(40, surviving=1).individuals[0].beta < 0 for pop in runs)
+    assert stats.binomtest(hardy, 100, 10 / 11).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("engine", ["events", "leap"])
