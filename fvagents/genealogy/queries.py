@@ -94,7 +94,7 @@ class Genealogy(AncestryView):
         founders, times = self._forks
         if founders > 1:
             return None
-        return self.t - times.item(0) if len(times) else 0.0
+        return self.t - (times if len(times) else self._ancestry.tip_times).item(0)
 
     def total_length(self) -> float:
         """The sum of the branch lengths below the common ancestor, in diffusion units. The tree must be complete."""
