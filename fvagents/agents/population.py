@@ -383,7 +383,7 @@ class Population(MesaModel):
             simulation.stepping = True
             try:
                 try:
-                    simulation.step(roster.listener())
+                    simulation.step(roster.listener)
                 finally:
                     roster.settle()
                 if simulation.ending != LOST:

@@ -14,7 +14,7 @@ from fvagents._support.errors import InputError
 from fvagents._support.interrupts import interrupts
 from fvagents.agents.individual import FIXED_SIZE, OWN_FITNESS, Individual
 from fvagents.agents.inheritance import FIXED_ATTRIBUTES, inherited
-from fvagents.agents.mesa_versions import MesaModel, join_space, leave_space, restart_numbering
+from fvagents.agents.mesa_versions import MesaModel, join_space, leave_space, place_of, restart_numbering
 from fvagents.agents.places import Places
 from fvagents.engines import graph_games
 from fvagents.engines.simulation import Simulation
@@ -190,12 +190,19 @@ class Roster:
         # A property may read anything, and so needs everyone up to date.
         is_computed = any(hasattr(getattr(self.agent_class, name, None), "__get__") for name in names)
         self.acts, self.sees_births = bool(self.hooks) or in_python or is_computed, self._calls_birth or is_computed
-        self.has_attributes = bool(self.hooks) or max(map(len, map(vars, self.agents)), default=0) > len(
-            FIXED_ATTRIBUTES
-        )
+        self.has_attributes = bool(self.hooks) or self.hold_attributes()
         # What the population itself holds, such as a log, belongs to no line of descent.
         self._shared = set(map(id, vars(self.population).values()))
         return self
+
+    def hold_attributes(self) -> bool:
+        """Whether any agent has an attribute of the user's."""
+        return max(map(len, map(vars, self.agents)), default=0) > len(FIXED_ATTRIBUTES)
+
+    def are_placed(self) -> bool:
+        """Whether any agent has a place in one of Mesa's spaces."""
+        may_have_cells = self.agent_class is not Individual
+        return any(agent.pos is not None or (may_have_cells and place_of(agent)) for agent in self.agents)
 
     def settle(self) -> None:
         """Give each agent the attributes that it has inherited since the last call."""

@@ -11,7 +11,6 @@ from fvagents._support.errors import InputError
 from fvagents._support.values import Value
 from fvagents.agents import mesa_versions
 from fvagents.agents.history import History
-from fvagents.agents.individual import Individual
 from fvagents.agents.inheritance import FIXED_ATTRIBUTES
 from fvagents.agents.roster import Roster
 from fvagents.engines.rewind import Rewind, Streams
@@ -48,11 +47,7 @@ class Savepoint:
         self._saved = self._copied([self._own, self._own_policy, *agents])
 
     def _agents_hold_data(self) -> bool:
-        plain, may_have_cells = len(FIXED_ATTRIBUTES), self._roster.agent_class is not Individual
-        return any(
-            len(vars(agent)) > plain or agent.pos is not None or (may_have_cells and mesa_versions.place_of(agent))
-            for agent in self._roster.agents
-        )
+        return self._roster.hold_attributes() or self._roster.are_placed()
 
     def _copied(self, tables: list[dict[str, Any]], in_place: bool = False) -> list[dict[str, Any]]:
         """Deep copies, in which the population's own parts stay themselves."""

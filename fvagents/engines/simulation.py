@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -125,17 +126,23 @@ class Simulation:
             raise CannotLeap(obstacle)
         return not obstacle
 
-    def step(self, listener: Listener | None) -> None:
+    def step(self, get_listener: Callable[[], Listener | None]) -> None:
         """Go on to the end of the step, or to the event that ends the run."""
         engine, goal, timeline = self.engine, self.goal, self.timeline
+        listener, selection = get_listener(), engine.model.selection
         timeline.make_due(engine, listener)
         end, on_grid = self.clock.next_stop(engine.t)
         timeline.timetable.check_span(end - engine.t)
         self.ending = None
         while engine.t < end:
+            # What the agents must see depends on the selection, which a change may have replaced.
+            if engine.model.selection is not selection:
+                if listener is not None:
+                    listener.settle()
+                listener, selection = get_listener(), engine.model.selection
             need = _ATTRIBUTES_NEED if listener is not None and listener.has_attributes else None
             may_leap = self.may_leap(engine.model, need)
-            spanned, pause = self._next_stretch(end, may_leap)
+            spanned, pause = self._next_stretch(end, may_leap, listener)
             if goal is None or len(spanned):
                 self._go_to(pause, may_leap and self._leaps(pause - engine.t), listener, spanned=spanned)
             else:
@@ -147,11 +154,12 @@ class Simulation:
             interrupts.check()
         self.clock.tick(engine.t, whole=on_grid and engine.t >= end)
 
-    def _next_stretch(self, end: float, may_leap: bool) -> tuple[np.ndarray, float]:
+    def _next_stretch(self, end: float, may_leap: bool, listener: Listener | None) -> tuple[np.ndarray, float]:
         """The changes of the demes that the next leap goes through, if any, and the time of the next pause."""
         engine, goal = self.engine, self.goal
         may_span = may_leap and engine.model.size_varies and not (goal is not None and goal.awaits_count)
-        if may_span and self._leaps(end - engine.t):
+        # A leap does not know the parents of newcomers, from whom they get their places.
+        if may_span and self._leaps(end - engine.t) and not (listener is not None and listener.are_placed()):
             spanned, pause = self.timeline.within_a_leap(engine, end)
             if self._leaps(pause - engine.t):
                 return spanned, pause

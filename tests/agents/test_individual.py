@@ -290,3 +290,25 @@ def test_a_leap_moves_agents_between_levels_as_events_do():
     for engine in ("auto", "leap"):
         assert stats.ttest_1samp(unchanged(engine), expected).pvalue > 1e-3
     assert [fv.Population(n, 1, policy=fv.LookDown()).run(1).engine for n in (200, 5000)] == ["events", "leap"]
+
+
+class Computed(fv.Individual):
+    @property
+    def w(self):
+        return 1 + self.type
+
+
+@pytest.mark.parametrize("has_agents", [False, True])
+def test_a_change_within_a_step_may_start_selection_by_a_property(has_agents):
+    def final_types(dt):
+        changes = [fv.At(0.01, selection=fv.Fitness("w"))]
+        pop = fv.Population(200, 0, initial={0: 150, 1: 50}, agent_class=Computed, changes=changes, dt=dt, rng=1)
+        assert not has_agents or pop.agents
+        return pop.run(0.04).types.tolist()
+
+    assert final_types(0.04) == final_types(0.01)
+
+
+def test_a_change_within_a_step_may_end_selection_by_a_property():
+    settings = {"selection": fv.Fitness("w"), "changes": [fv.At(0.001, selection=None)], "agent_class": Computed}
+    assert fv.Population(200, 0, initial={0: 150, 1: 50}, dt=5, rng=1, **settings).run(5).engine == "events+leap"

@@ -70,6 +70,13 @@ def test_a_space_holds_exactly_the_living(agent_class, changes, surviving):
     assert {*places.values()} == {*first.values()}
 
 
+@pytest.mark.parametrize("agent_class", [InCell, OnClassicGrid])
+def test_a_leap_gives_newcomers_a_place_and_removes_a_uniform_part(agent_class):
+    population = Placed(agent_class, changes=SIZES, engine="leap").run(0.5)
+    assert len([agent.where() for agent in population.agents]) == len(population.space.agents) == 30
+    assert sorted(population.agents.get("unique_id"))[:5] != [1, 2, 3, 4, 5]
+
+
 def test_a_newcomer_starts_where_its_parent_is():
     class Checked(InCell):
         def on_birth(self, parent):
