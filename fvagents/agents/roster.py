@@ -14,7 +14,7 @@ from fvagents._support.errors import InputError
 from fvagents._support.interrupts import interrupts
 from fvagents.agents.individual import FIXED_SIZE, OWN_FITNESS, Individual
 from fvagents.agents.inheritance import FIXED_ATTRIBUTES, inherited
-from fvagents.agents.mesa_versions import MesaModel, join_space, leave_space, restart_numbering
+from fvagents.agents.mesa_versions import MesaModel, join_space, leave_space, place_of, restart_numbering
 from fvagents.agents.places import Places
 from fvagents.engines import graph_games
 from fvagents.engines.simulation import Simulation
@@ -146,7 +146,7 @@ class Roster:
 
     def fitness_of(self, agent: int) -> float:
         engine = self.engine
-        if (selection := engine.selection_in(deme := engine.deme_of(agent))) is None:
+        if (selection := engine.model.selection_in(deme := engine.deme_of(agent))) is None:
             return 1.0
         if selection.by_attribute:
             return float(selection.fitness(np.float64(self.attribute(agent)), None, engine.model.scale))  # type: ignore[arg-type]
@@ -166,9 +166,9 @@ class Roster:
 
     def _mean_fitness_in(self, deme: int) -> float:
         engine = self.engine
-        if (selection := engine.selection_in(deme)) is None:
+        if (selection := engine.model.selection_in(deme)) is None:
             return 1.0
-        if graph_games.are_local(self.engine):
+        if graph_games.are_local(engine):
             return float(graph_games.fitness(engine, 0, engine.n).mean())
         if not selection.by_attribute:
             return engine.census_of(deme).mean_fitness()
@@ -190,12 +190,19 @@ class Roster:
         # A property may read anything, and so needs everyone up to date.
         is_computed = any(hasattr(getattr(self.agent_class, name, None), "__get__") for name in names)
         self.acts, self.sees_births = bool(self.hooks) or in_python or is_computed, self._calls_birth or is_computed
-        self.has_attributes = bool(self.hooks) or max(map(len, map(vars, self.agents)), default=0) > len(
-            FIXED_ATTRIBUTES
-        )
+        self.has_attributes = bool(self.hooks) or self.hold_attributes()
         # What the population itself holds, such as a log, belongs to no line of descent.
         self._shared = set(map(id, vars(self.population).values()))
         return self
+
+    def hold_attributes(self) -> bool:
+        """Whether any agent has an attribute of the user's."""
+        return max(map(len, map(vars, self.agents)), default=0) > len(FIXED_ATTRIBUTES)
+
+    def are_placed(self) -> bool:
+        """Whether any agent has a place in one of Mesa's spaces."""
+        may_have_cells = self.agent_class is not Individual
+        return any(agent.pos is not None or (may_have_cells and place_of(agent)) for agent in self.agents)
 
     def settle(self) -> None:
         """Give each agent the attributes that it has inherited since the last call."""
@@ -234,7 +241,7 @@ class Roster:
         self.agents[agent].on_mutation(old_type)
 
     def attribute(self, agent: int) -> float:
-        selection = self.engine.selection_in(self.engine.deme_of(agent))
+        selection = self.engine.model.selection_in(self.engine.deme_of(agent))
         assert selection is not None
         carrier, name = self.everyone()[self.engine.carrier_of(agent)], selection.strengths
         if name == "fitness":

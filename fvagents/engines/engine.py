@@ -113,6 +113,11 @@ class Engine:
         return bool(self.s.has_log)
 
     @property
+    def has_multiple_births(self) -> bool:
+        """Whether one event may replace several agents."""
+        return self.model.scheduler.most_births(self.n) > 1
+
+    @property
     def jumps(self) -> int:
         return self.s.births + self.s.changes
 
@@ -172,9 +177,6 @@ class Engine:
         if not self.members(number := number_of(name, self.model.demes, setting)):
             raise InputError(f"the deme {name!r} does not exist at t = {self.t:g}")
         return number
-
-    def selection_in(self, deme: int) -> Selection | None:
-        return self.selections[self.s.deme_selection[deme]] if self.s.selection_count else self.model.selection
 
     @property
     def selection_at_hand(self) -> Selection | None:
@@ -252,6 +254,8 @@ class Engine:
         s, selection = self.s, self.model.selection
         code = self.book.encode_checked(new_type, "agent.type")
         if code == self.code_of(agent):
+            # A timed introduction is a jump even so.
+            s.changes += not by_hand
             return
         if selection is not None and s.selection_form == weights.ONCE_A_TYPE:
             selection.evaluate(self.book.decode(code))
