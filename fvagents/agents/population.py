@@ -36,7 +36,6 @@ from fvagents.model.demes import Migration, Selections, Sizes
 from fvagents.model.demography import DemesSource, Demography
 from fvagents.model.description import Model
 from fvagents.model.initial import Initial
-from fvagents.model.reuse import model_of
 from fvagents.model.units import Generations, Rate, Time
 from fvagents.policies.base import Policy
 from fvagents.policies.moran import Moran
@@ -110,7 +109,7 @@ class Population(MesaModel):
         engine: Literal["auto", "events", "leap"] = "auto",
         rng: Seed = None,
     ) -> None:
-        model = model_of(
+        model = Model(
             n=n,
             theta=theta,
             policy=policy,
@@ -122,18 +121,7 @@ class Population(MesaModel):
             migration=migration,
             demography=demography,
         )
-        history = History(collect, collect_agents)
-        if "datacollector" in vars(self) and (collect or collect_agents):
-            raise InputError("this population has a datacollector of its own; put collect and collect_agents in that")
-        simulation = Simulation.start(model, seed_from(rng), dt, engine, genealogy)
-        self._assemble(simulation, vars(self).get("datacollector", history), agent_class)
-        if self._roster.wanted_at_once:
-            self._roster.everyone()
-        timed = model.unconverted.get("changes", ())
-        if model.demography is not None:
-            self._report_in_units_of(units.generations(1))
-        self._report_in_units_of(dt, *(time for change in timed for time in (change.t, change.every)))
-        self.datacollector.collect(self)
+        start(self, model, dt, genealogy, collect, collect_agents, agent_class, engine, rng)
 
     def _assemble(self, simulation: Simulation, collector: mesa.DataCollector, agent_class: type[Individual]) -> None:
         """Everything around the simulation, for a new population or a stored one."""
@@ -490,6 +478,33 @@ class Population(MesaModel):
 # What the package's later layers use. These are functions so that they take no name from a user's subclass.
 
 AnyPopulation = TypeVar("AnyPopulation", bound=Population)
+
+
+def start(
+    population: AnyPopulation,
+    model: Model,
+    dt: Time,
+    genealogy: str | None,
+    collect: Collect,
+    collect_agents: Collect,
+    agent_class: type[Individual],
+    engine: str,
+    rng: Seed,
+) -> AnyPopulation:
+    """Bring a blank population to time 0. Replicates that come this way can share one checked model."""
+    history = History(collect, collect_agents)
+    if "datacollector" in vars(population) and (collect or collect_agents):
+        raise InputError("this population has a datacollector of its own; put collect and collect_agents in that")
+    simulation = Simulation.start(model, seed_from(rng), dt, engine, genealogy)
+    population._assemble(simulation, vars(population).get("datacollector", history), agent_class)
+    if population._roster.wanted_at_once:
+        population._roster.everyone()
+    timed = model.unconverted.get("changes", ())
+    if model.demography is not None:
+        population._report_in_units_of(units.generations(1))
+    population._report_in_units_of(dt, *(time for change in timed for time in (change.t, change.every)))
+    population.datacollector.collect(population)
+    return population
 
 
 def simulation_of(population: Population) -> Simulation:

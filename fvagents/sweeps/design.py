@@ -15,7 +15,7 @@ from fvagents._support import checks
 from fvagents._support.errors import InputError
 from fvagents._support.values import Quantity
 from fvagents.agents.history import History
-from fvagents.agents.population import Population
+from fvagents.agents.population import Population, start
 from fvagents.forces.fitness import Genotypes
 from fvagents.forces.genome import Genome
 from fvagents.model import demes, demography, plain, stops, units
@@ -187,17 +187,28 @@ class Recipe:
             raise InputError('a sweep needs an end: give until, or stop="fixation"')
         self._added = {key: arguments.pop(key) for key in _COLLECTORS if key in arguments and not _takes(factory, key)}
         self._stateful = _may_hold_state([arguments, stop, self._added])
+        self._model: Model | None = None
 
     def build(self, seed: int) -> Population:
         """The population before its run."""
         if self.factory is None:
-            return Population(**self.arguments, rng=seed)
+            settings = {name: self.arguments.get(name, _DEFAULTS[name]) for name in _DEFAULTS if name not in SETTINGS}
+            return start(object.__new__(Population), self._checked_model(), **settings, rng=seed)
         population = self.factory(**self.arguments, rng=seed)
         if not isinstance(population, Population):
             raise InputError(f"the factory must return a Population; got {population!r:.200}")
         if self._added:
             _add_collectors(population, History(*map(self._added.get, _COLLECTORS)))
         return population
+
+    def _checked_model(self) -> Model:
+        """One model serves all the runs, unless it holds what a function of the user's has said."""
+        if self._model is not None:
+            return self._model
+        model = Model(**{name: value for name, value in self.arguments.items() if name in SETTINGS})
+        if not any(selection.calls_user for stage in model.stages for selection in stage.selections):
+            self._model = model
+        return model
 
     def fresh(self) -> "Recipe":
         """A recipe for one run, so that what a user's object remembers cannot pass to the next."""

@@ -485,3 +485,18 @@ def test_the_stored_sweep_is_read_replayed_and_extended():
 def test_a_sweep_reaches_into_relative_fitnesses(fitness, key, mean):
     done = fv.sweep(n=10, theta=0, initial={0: 5, 1: 5}, selection=fitness, until=0, grid={key: [1, 3]}, workers=1)
     assert done.results.mean_fitness.tolist() == [1, mean]
+
+
+def test_the_runs_of_a_point_share_a_model_unless_it_holds_a_functions_answers():
+    models, strength = [], [0]
+
+    def note(population):
+        models.append(population.model)
+        strength[0] += 1
+        return population.mean_fitness
+
+    settings = {"n": 10, "theta": 0, "mutation": fv.FiniteAlleles([0.5, 0.5]), "initial": {0: 10}, "until": 0}
+    sweep(settings, selection=fv.Fitness([1, 2]), replicates=200, collect={"w": note})
+    assert len({*map(id, models)}) < 50
+    done = sweep(settings, selection=fv.Fitness(lambda _: strength[0]), replicates=200, collect={"w": note})
+    assert done.results["w"].diff().tolist()[1:] == [1] * 199
