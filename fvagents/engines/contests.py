@@ -15,6 +15,7 @@ from numpy import uint64
 
 from fvagents._support.compiled import inline, piece, plug_in
 from fvagents.engines import schedule
+from fvagents.engines.deme_events import use_selection
 from fvagents.forces import mutation, weights
 from fvagents.state import kinds, random, recording
 from fvagents.state.alleles import GOLDEN, allele_for, code_of, release, unlinked_allele
@@ -24,7 +25,7 @@ from fvagents.state.machine import call, prefetch, rarely, unaliased
 from fvagents.state.record import NOBODY, State, state_at
 
 # Where a loop finds a fitness: in the table of genotypes, or where an earlier contest has kept it.
-_GENOTYPE_TABLE, _BY_ALLELE, _LOG_BY_ALLELE, _BY_GENOTYPE, _BY_AGENT, _BY_ROWS = range(6)
+_GENOTYPE_TABLE, _BY_ALLELE, _LOG_BY_ALLELE, _BY_GENOTYPE, _BY_AGENT, _BY_ROWS, _LOG_BY_DEME = range(7)
 # While a diploid has no more than this many types, their genotypes are copied out by their alleles' rows.
 _FEW_ROWS = 8
 _MOST_GENOTYPES_KNOWN = 2**20
@@ -37,20 +38,27 @@ def prepare(s: State) -> None:
     if not s.holds_contests:
         return
     source = _source(s)
+    if source != _LOG_BY_DEME:
+        s.contests_have_partners = s.partner_rule != weights.NO_PARTNER
     s.draw_contests = _draw_in_demes() if s.deme_count else _draw_block()
-    s.play_contests, s.decide_contest = _LOOPS[source](), _decide()
+    s.play_contests, s.decide_contest = _LOOPS[source](), _decide_by_deme() if source == _LOG_BY_DEME else _decide()
     if not s.has("extinct"):
         s.extinct = np.zeros(schedule.BLOCK + 1, np.int32)
     if source == _BY_AGENT:
         s.known = np.full(len(s.allele_of), math.nan)
     elif source == _BY_ROWS:
         s.known, s.known_version = np.empty(_FEW_ROWS**2), -1
-    elif source == _BY_GENOTYPE:
-        s.known_room = min(1 << (4 * (s.k + 8) ** 2).bit_length(), _MOST_GENOTYPES_KNOWN)
-        s.known, s.known_genotypes = np.full(s.known_room, math.nan), np.empty(2 * s.known_room, np.int64)
+    elif source in (_BY_GENOTYPE, _LOG_BY_DEME):
+        # Each selection has a hash table of its own.
+        tables = max(s.selection_count, 1)
+        s.known_room = 1 << min(4 * (s.k + 8) ** 2, max(_MOST_GENOTYPES_KNOWN // tables, 64) - 1).bit_length()
+        s.known = np.full(tables * s.known_room, math.nan)
+        s.known_genotypes = np.empty(2 * len(s.known), np.int64)
 
 
 def _source(s: State) -> int:
+    if s.selection_count:
+        return _LOG_BY_DEME
     each_time = s.selection_form == weights.EACH_TIME
     if s.partner_rule != weights.NO_PARTNER:
         few = s.selection_width <= _FEW_ROWS and s.alleles[:_FEW_ROWS].max() < _FEW_ROWS
@@ -88,7 +96,7 @@ def _draw_in_demes(address: int) -> int:
     words, kind, chance = random.fill_words(s, s.size), s.kind, s.chance
     for j in range(s.size):
         kind[j], chance[j] = kinds.WEIGHED if kind[j] == kinds.COPY else kind[j], random.to_uniform(words[j])
-    for j in range(s.size if s.partner_rule != weights.NO_PARTNER else 0):
+    for j in range(s.size if s.contests_have_partners else 0):
         deme = deme_of(s, s.victims[j])
         s.partners[j] = s.deme_first[deme] + random.below(s, size_of(s, deme))
     return s.size
@@ -136,15 +144,58 @@ def _decide(address: int) -> int:
     return kinds.BIRTH
 
 
+@plug_in
+def _decide_by_deme(address: int) -> int:
+    """The same where selection differs by deme. The demes may differ in its form too, so all are compared as logs."""
+    s = state_at(address)
+    selection = s.deme_selection[s.deme]
+    use_selection(s, selection)
+    parents, victims = _log_fitness(s, s.parent, 0), _log_fitness(s, s.victim, 1)
+    if np.isnan(parents) or np.isnan(victims):
+        return kinds.ASK_STRENGTH
+    partners_code = _partners_code(s, s.partner)
+    _keep_genotype(s, selection, code_of(s, s.parent), partners_code, parents)
+    _keep_genotype(s, selection, code_of(s, s.victim), partners_code, victims)
+    if _is_reversed(s.chance[s.cursor], parents, victims, True):
+        s.victim, s.parent = s.parent, s.victim
+    return kinds.BIRTH
+
+
+@piece
+def _log_fitness(s: State, agent: int, question: int) -> float:
+    if s.selection_form == weights.NEUTRAL:
+        return 0.0
+    own = weights.agent_weight(s, agent, s.partner, question)
+    return own if s.relative == weights.BY_LOG else weights.LETHAL if own == 0 else np.log(own)
+
+
+@inline
+def _partners_code(s: State, partner: int) -> int:
+    return code_of(s, partner) if s.contests_have_partners else 0
+
+
 @inline
 def _carrier(s: State, agent: int) -> int:
     return s.heir_of[agent] if s.inheriting else agent
 
 
 @inline
-def _slot(s: State, one: int, other: int) -> int:
+def _slot(s: State, selection: int, one: int, other: int) -> int:
     mixed = ((uint64(one) * GOLDEN >> uint64(29)) + uint64(one) + uint64(other)) * GOLDEN
-    return np.int64(mixed >> uint64(40)) & (s.known_room - 1)  # type: ignore[return-value]
+    return selection * s.known_room + (np.int64(mixed >> uint64(40)) & (s.known_room - 1))  # type: ignore[return-value]
+
+
+@inline
+def _keep_genotype(s: State, selection: int, one: int, other: int, fitness: float) -> None:
+    slot = _slot(s, selection, one, other)
+    s.known[slot], s.known_genotypes[2 * slot], s.known_genotypes[2 * slot + 1] = fitness, one, other
+
+
+@inline
+def _known_genotype(s: State, selection: int, one: int, other: int) -> float:
+    slot = _slot(s, selection, one, other)
+    is_known = s.known_genotypes[2 * slot] == one and s.known_genotypes[2 * slot + 1] == other
+    return s.known[slot] if is_known else np.nan
 
 
 @piece
@@ -155,14 +206,14 @@ def _keep(s: State, agent: int, fitness: float) -> None:
     elif each_time and not diploid:
         s.known[_carrier(s, agent)] = fitness
     elif each_time:
-        one, other = code_of(s, agent), code_of(s, s.partner)
-        slot = _slot(s, one, other)
-        s.known[slot], s.known_genotypes[2 * slot], s.known_genotypes[2 * slot + 1] = fitness, one, other
+        _keep_genotype(s, 0, code_of(s, agent), code_of(s, s.partner), fitness)
 
 
 @inline
-def _fitness(s: State, agent: int, partner: int, source: int) -> float:
+def _fitness(s: State, agent: int, partner: int, selection: int, source: int) -> float:
     """An agent's fitness or its log, or NaN if that is not at hand."""
+    if source == _LOG_BY_DEME:
+        return _known_genotype(s, selection, code_of(s, agent), _partners_code(s, partner))
     if source == _BY_AGENT:
         return s.known[_carrier(s, agent)]
     if source in (_BY_ALLELE, _LOG_BY_ALLELE):
@@ -172,9 +223,7 @@ def _fitness(s: State, agent: int, partner: int, source: int) -> float:
     one, other = code_of(s, agent), code_of(s, partner)
     if source == _GENOTYPE_TABLE:
         return s.selection_table[other * s.selection_width + one]
-    slot = _slot(s, one, other)
-    is_known = s.known_genotypes[2 * slot] == one and s.known_genotypes[2 * slot + 1] == other
-    return s.known[slot] if is_known else np.nan
+    return _known_genotype(s, 0, one, other)
 
 
 @inline
@@ -214,19 +263,22 @@ def _contest_loop(s: State, source: int, has_tree: bool, crowded: bool) -> int:
     if s.guard:
         end = min(end, j + s.most_copies)
     is_large, diploid = s.n > schedule.FITS_IN_CACHE, source in (_GENOTYPE_TABLE, _BY_GENOTYPE, _BY_ROWS)
+    in_logs = source in (_LOG_BY_ALLELE, _LOG_BY_DEME)
     while j < end and s.kind[j] == kinds.WEIGHED:
         victim, parent, then = s.victims[j], s.parents[j], t + s.wait[j] * s.mean_wait
         if is_large:
             schedule.fetch_pair(s, j + schedule.AHEAD, has_tree)
             if diploid:
                 prefetch(s.allele_of, s.partners[j + schedule.AHEAD])
-        parents, victims = _fitness(s, parent, s.partners[j], source), _fitness(s, victim, s.partners[j], source)
+        selection = s.deme_selection[deme_of(s, victim)] if source == _LOG_BY_DEME else 0
+        parents = _fitness(s, parent, s.partners[j], selection, source)
+        victims = _fitness(s, victim, s.partners[j], selection, source)
         if then > until:
             break
-        if rarely(not _surely_stands(s.chance[j], parents, victims, source == _LOG_BY_ALLELE)):
+        if rarely(not _surely_stands(s.chance[j], parents, victims, in_logs)):
             if np.isnan(parents + victims):
                 break
-            if _is_reversed(s.chance[j], parents, victims, source == _LOG_BY_ALLELE):
+            if _is_reversed(s.chance[j], parents, victims, in_logs):
                 victim, parent = parent, victim
         j, t = j + 1, then
         lost, dies_out = be_born(s, victim, parent, t, has_tree, s.inheriting)
@@ -271,4 +323,4 @@ def _loop_for(source: int) -> Callable[[], int]:
     return plug_in(loop)
 
 
-_LOOPS = [_loop_for(source) for source in range(6)]
+_LOOPS = [_loop_for(source) for source in range(7)]

@@ -10,6 +10,7 @@ import numpy as np
 from fvagents.engines import deme_events
 from fvagents.forces import weights
 from fvagents.forces.by_deme import SelectionByDeme
+from fvagents.forces.fitness import Fitness
 from fvagents.forces.selection import Selection
 from fvagents.model.structure import Structure
 from fvagents.state import kinds
@@ -81,6 +82,8 @@ def install(engine: "Engine") -> None:
         numbers = {selection: number for number, selection in enumerate([None, *model.selection.parts])}
         s.deme_selection[:] = [numbers[model.selection_in(deme)] for deme in range(s.deme_count)]
         install_selections(engine, [*numbers])
+        s.demes_can_contest = all(isinstance(x, Fitness) and not x.by_attribute for x in model.selection.parts)
+        s.contests_have_partners = model.selection.partner_rule != weights.NO_PARTNER
 
 
 def weight_bounds(engine: "Engine") -> np.ndarray:

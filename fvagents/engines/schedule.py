@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from itertools import compress
 
 import numpy as np
 from numpy import uint64
@@ -35,9 +37,9 @@ def set_rates(s: State, schedule: Schedule) -> None:
     s.rate[:] = rates
     s.special_rate, s.g_low, s.g_high = special, schedule.g_low, schedule.g_high
     # Under relative fitness, pairs can meet at the neutral rate in place of copies and candidates; see `contests`.
-    own_pairs = s.selection_count if s.deme_count else s.own_block or s.own_verdict
-    plain_pairs = not (own_pairs or (s.look_down and rates[COPY]))
-    s.holds_contests = bool(s.relative) and plain_pairs and rates[CANDIDATE] > _WORTH_CONTESTS * rates[COPY]
+    relative = s.demes_can_contest if s.selection_count else s.relative
+    plain_pairs = s.deme_count or not (s.own_block or s.own_verdict or (s.look_down and rates[COPY]))
+    s.holds_contests = bool(relative and plain_pairs) and rates[CANDIDATE] > _WORTH_CONTESTS * rates[COPY]
     if s.holds_contests:
         total -= (rates[COPY] + rates[CANDIDATE]) * (1 - 1 / s.g_high)
     s.mean_wait = 1 / (schedule.pace or s.n * total) if total else math.inf
@@ -55,7 +57,12 @@ def set_rates(s: State, schedule: Schedule) -> None:
 
 def total_rate(rates: Sequence[float], kinds: int) -> float:
     """The sum of the rates of a group of kinds."""
-    return sum([rate for kind, rate in enumerate(rates) if kinds >> kind & 1])
+    return sum(compress(rates, _members(kinds)))
+
+
+@cache
+def _members(kinds: int) -> list[int]:
+    return [kinds >> kind & 1 for kind in range(EVENT_KINDS)]
 
 
 def discard(s: State) -> None:

@@ -185,6 +185,9 @@ class State(Struct):
     known_genotypes: Annotated[Codes, SHARED]
     known_room: int
     known_version: int
+    # Whether each deme's own selection is relative and goes by types, and whether a contest needs a partner.
+    demes_can_contest: int
+    contests_have_partners: int
     extinct: Annotated[Indices, SHARED]
     extinct_count: int
 

@@ -1,5 +1,6 @@
 """Demes, migration and changes of size, in both engines, against the exact chain."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -74,6 +75,7 @@ def _experiment(setting: Setting, engine: str, size: int, rng: np.random.Generat
 
 def settings() -> dict[str, Setting]:
     three, apart = {"A": 3, "B": 1, "C": 2}, {"A": {0: 3}, "B": {1: 1}, "C": {0: 1, 1: 1}}
+    trio, mixed = {"A": 3, "B": 3, "C": 2}, {"A": {0: 1, 1: 2}, "B": {0: 2, 1: 1}, "C": {0: 1, 1: 1}}
     islands = {"n": three, "migration": 1.5}
     matrix, loci = [[0.1, 0.9], [0.4, 0.6]], {"theta": 0, "base": [0.25] * 4, "n": {"A": 3, "B": 2}}
     resizes = [(0.05, "A", 2), (0.15, "B", 5), (0.3, "A", 7), (0.42, "B", 1), (0.46, "B", 4)]
@@ -102,6 +104,31 @@ def settings() -> dict[str, Setting]:
         ),
         "diploid-fitness": Setting(
             "one diploid Fitness everywhere", {"selection": Fitness(_GENOTYPES)}, {"fitness": _GENOTYPES}
+        ),
+        "local-fitness": Setting(
+            "a lethal in one deme, the reverse by a function in another, and no selection in a third",
+            {
+                "n": trio,
+                "migration": 1.5,
+                "initial": mixed,
+                "selection": {"A": Fitness([1, 0]), "B": Fitness(lambda x: 1 + 3 * x)},
+            },
+            {"n": trio, "migration": 1.5, "fitness": {"A": [1, 0], "B": [1, 4]}},
+            start=mixed,
+            t=0.2,
+            leaps=False,
+        ),
+        "local-genotypes": Setting(
+            "diploid Fitness by name in one deme, log fitnesses in the other, and five changes of size",
+            {
+                "theta": 0,
+                "mutation": InfiniteAlleles(),
+                "selection": {"A": Fitness({(0, 0): 0.3, (0, 1): 2, (1, 1): 0}, diploid=True), "B": Fitness()},
+                "changes": [At(t, n={deme: size}) for t, deme, size in resizes],
+            },
+            {"theta": 0, "fitness": {"A": _GENOTYPES, "B": [1, math.e]}},
+            [{"t": t, "n": {deme: size}} for t, deme, size in resizes],
+            leaps=False,
         ),
         "fitness-resizing": Setting(
             "one Fitness everywhere, given as a function, and five changes of size",

@@ -178,3 +178,41 @@ def test_the_cases_catch_a_spoilt_rule(engine, name, spoilt, monkeypatch):
     monkeypatch.setattr(deme_cases, "Population", lambda **settings: fv.Population(**settings | spoilt))
     (case,) = select([f"demes/{engine}/{name}"])
     assert case.run(seed=1).p_value < Verification(select([]), seed=1).threshold
+
+
+@pytest.mark.parametrize(
+    ("name", "selection"),
+    [
+        ("local-fitness", {"A": fv.Fitness([1, 0]), "B": fv.Fitness([1, 4]), "C": fv.Fitness([1, 4])}),
+        ("local-fitness", {"A": fv.Fitness([1, 0.3]), "B": fv.Fitness([1, 4])}),
+        ("local-genotypes", {"A": fv.Fitness([0.3, 0]), "B": fv.Fitness()}),
+    ],
+)
+def test_the_cases_catch_a_spoilt_fitness_by_deme(name, selection, monkeypatch):
+    """A neighbour's selection in the neutral deme, a lethal that is not, and genotypes without their partners."""
+    test_the_cases_catch_a_spoilt_rule("events", name, {"selection": selection}, monkeypatch)
+
+
+def test_fitness_by_deme_asks_once_a_step_and_has_one_path_however_it_is_watched(tmp_path):
+    asked = []
+
+    class Watched(fv.Individual):
+        def on_birth(self, parent):
+            pass
+
+    def local(optimum):
+        return fv.Fitness(lambda x: asked.append((optimum, x)) or 0.5 ** abs(x - optimum))
+
+    def run(dt=1, **settings):
+        model = {"n": {"a": 60, "b": 40, "c": 20}, "theta": 0, "migration": 9, "initial": {0: 40, 1: 40, 2: 40}}
+        return fv.Population(**model, selection={"a": local(0), "b": local(2)}, dt=dt, rng=1, **settings).run(1)
+
+    plain = run()
+    # Of the 6 fitnesses, each is new in at most one contest, which asks for two. Both rows ask for them too.
+    assert plain.births > 5000 and len(asked) <= 6 * 2 + 6 * 2
+    for other in (run(dt=0.013), run(genealogy="full"), run(agent_class=Watched)):
+        assert other.types.tolist() == plain.types.tolist() and other.births == plain.births
+    tables = {"a": fv.Fitness([[1, 2], [2, 0]]), "b": fv.Fitness([1, 0.5])}
+    first = fv.Population({"a": 60, "b": 40}, 0, migration=9, selection=tables, initial={0: 50, 1: 50}, dt=0.013, rng=1)
+    first.run(0.13).save(tmp_path / "half.npz")
+    assert fv.load(tmp_path / "half.npz").run(0.26).types.tolist() == first.run(0.26).types.tolist()
