@@ -13,11 +13,11 @@ import pandas as pd
 from fvagents._support import checks
 from fvagents._support.errors import InputError
 from fvagents._support.values import register
+from fvagents.measure import Measure, as_key
 from fvagents.model.demes import number_of
 
 if TYPE_CHECKING:
     from fvagents.agents.population import Population
-    from fvagents.measure import Measure
 
 Collector = TypeVar("Collector", bound=Callable[..., Any])
 
@@ -113,13 +113,10 @@ def fst(population: "Population") -> float:
 def frequencies_by_deme(population: "Population") -> dict[tuple[Hashable, Any], float]:
     """By (deme, type), the frequency within each deme of each type present there."""
     _check_demes(population, "frequencies_by_deme")
-    measures = {name: _measure_in(name, population) for name in population._engine.model.demes}
-    return {
-        (name, x): count / measure.n
-        for name, measure in measures.items()
-        if measure is not None
-        for x, count in measure.to_dict().items()
-    }
+    engine = population._engine
+    demes, types, counts = engine.census.by_deme(sizes := engine.sizes)
+    keys = zip(map(engine.model.deme_names.__getitem__, demes.tolist()), map(as_key, types.tolist()), strict=True)
+    return dict(zip(keys, (counts / sizes[demes]).tolist(), strict=True))
 
 
 @register("collector", "types_with")
@@ -213,7 +210,7 @@ def _check_demes(population: "Population", collector: str) -> None:
         raise InputError(f"the collector {collector!r} needs demes; give n={{name: size}} or a demography")
 
 
-def _measure_in(deme: Hashable, population: "Population") -> "Measure | None":
+def _measure_in(deme: Hashable, population: "Population") -> Measure | None:
     """A deme's measure, or None while it does not exist."""
     engine = population._engine
     number = number_of(deme, engine.model.demes, "a collector")

@@ -226,17 +226,28 @@ def heterozygosity(matching_pairs: int, n: int) -> float:
     return 1 - matching_pairs / (n * (n - 1)) if n > 1 else float("nan")
 
 
+def counts_by_deme(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each deme's number and each label present there, in order, with its count. Individuals go deme by deme."""
+    width = int(labels.max()) + 1
+    cell_of = np.repeat(width * np.arange(len(sizes)), sizes) + labels
+    if width * len(sizes) > 4 * len(labels):
+        cells, counts = np.unique(cell_of, return_counts=True)
+    else:
+        cells = np.flatnonzero(counts := np.bincount(cell_of))
+        counts = counts[cells]
+    return cells // width, cells % width, counts
+
+
 def hudson_fst(labels: np.ndarray, sizes: np.ndarray) -> float:
     """Hudson's F_ST of individuals listed deme by deme, from whole numbers that tell their types apart.
 
     It is NaN where it is not defined. A deme of one has no heterozygosity, and counts only between demes.
     """
     sizes = sizes[sizes > 0].astype(np.int64)
-    width, demes = int(labels.max()) + 1, len(sizes)
-    if demes < 2 or sizes.max() < 2 or labels.min() == width - 1:
+    demes = len(sizes)
+    if demes < 2 or sizes.max() < 2 or labels.min() == labels.max():
         return float("nan")
-    cells, counts = np.unique(np.repeat(width * np.arange(demes), sizes) + labels, return_counts=True)
-    deme, label = np.divmod(cells, width)
+    deme, label, counts = counts_by_deme(labels, sizes)
     shares, pairs = counts / sizes[deme], sizes * (sizes - 1)
     within = 1 - (np.bincount(deme, counts * (counts - 1))[pairs > 0] / pairs[pairs > 0]).mean()
     totals = np.bincount(label, shares)

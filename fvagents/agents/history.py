@@ -2,8 +2,9 @@
 
 import copy
 import inspect
-from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Collection, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -110,7 +111,7 @@ def _kept(value: Any, model: Any) -> Any:
         return vars(value).get("_index")  # None for one that a change of size has removed
     if isinstance(value, dict):
         kept = copy.copy(value)
-        if not _SCALARS.issuperset(map(type, value)) or not _SCALARS.issuperset(map(type, value.values())):
+        if not (_are_plain(value) and _are_plain(value.values())):
             kept.clear()
             for key, item in value.items():
                 kept[_kept(key, model)] = _kept(item, model)
@@ -129,6 +130,12 @@ def _kept(value: Any, model: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value.copy()
     return _deep_copy(value, model)
+
+
+def _are_plain(values: Collection[Any]) -> bool:
+    """Whether all are scalars, or all are tuples of scalars."""
+    kinds = set(map(type, values))
+    return _SCALARS.issuperset(map(type, chain.from_iterable(values)) if kinds == {tuple} else kinds)
 
 
 def _deep_copy(value: Any, model: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fvagents._support import checks
 from fvagents.forces.selection import Selection
-from fvagents.measure import Measure, hudson_fst, sort_order
+from fvagents.measure import Measure, counts_by_deme, hudson_fst, sort_order
 from fvagents.state.codes import Codebook
 from fvagents.state.record import State
 
@@ -57,6 +57,13 @@ class Census:
 
     def fst(self, sizes: np.ndarray) -> float:
         return hudson_fst(self._allele_of, sizes)
+
+    def by_deme(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each deme's number and each type present there, in the measure's order, with its count."""
+        places = np.empty(self._s.allele_room, np.int64)
+        places[self.alleles] = np.arange(len(self.alleles))
+        demes, place, counts = counts_by_deme(places[self._allele_of], sizes)
+        return demes, self.types[place], counts
 
     def types_by_agent(self) -> np.ndarray:
         s = self._s
