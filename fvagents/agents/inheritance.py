@@ -6,7 +6,7 @@ dataclass, is copied, so that each line of descent has its own. Python marks the
 
 import copy
 from collections import deque
-from collections.abc import Container, Mapping, MutableMapping
+from collections.abc import Container, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -26,17 +26,23 @@ def own_attributes(agent: object) -> Attributes:
     return {name: value for name, value in vars(agent).items() if name not in FIXED_ATTRIBUTES}
 
 
-def inherited(child: Mapping[str, Any], parent: Mapping[str, Any], shared: Container[int]) -> Attributes:
-    """A newborn's `__dict__`, from its own and its parent's. The objects whose ids are in `shared` are not copied."""
-    attributes: Attributes = {}
+def estate_of(parent: Attributes, shared: Container[int]) -> Attributes:
+    """What a newborn gets of its parent's `__dict__`. The objects whose ids are in `shared` are not copied."""
+    estate: Attributes = {}
     copies: dict[int, Any] = {}
-    for name, value in parent.items():
-        if name in FIXED_ATTRIBUTES:
-            value = child[name]
-        elif type(value) not in _SCALARS:
-            value = _copied(value, shared, copies)
-        attributes[name] = value
-    return attributes
+    for name in parent:
+        if name not in FIXED_ATTRIBUTES:
+            value = parent[name]
+            estate[name] = value if type(value) in _SCALARS else _copied(value, shared, copies)
+    return estate
+
+
+def inherit(newborn: Attributes, estate: Attributes) -> None:
+    """Replace the attributes of the user's in an agent's `__dict__`."""
+    newborn.update(estate)
+    if len(newborn) > len(estate) + len(FIXED_ATTRIBUTES):
+        for name in newborn.keys() - estate.keys() - FIXED_ATTRIBUTES.keys():
+            del newborn[name]
 
 
 def _copied(value: Any, shared: Container[int], copies: dict[int, Any]) -> Any:

@@ -13,7 +13,7 @@ from fvagents._support import checks, garbage
 from fvagents._support.errors import InputError
 from fvagents._support.interrupts import interrupts
 from fvagents.agents.individual import FIXED_SIZE, OWN_FITNESS, Individual
-from fvagents.agents.inheritance import FIXED_ATTRIBUTES, inherited
+from fvagents.agents.inheritance import FIXED_ATTRIBUTES, estate_of, inherit
 from fvagents.agents.mesa_versions import MesaModel, join_space, leave_space, place_of, restart_numbering
 from fvagents.agents.places import Places
 from fvagents.engines import graph_games
@@ -208,16 +208,16 @@ class Roster:
         """Give each agent the attributes that it has inherited since the last call."""
         if agents := self.agents and self.everyone():
             heirs, carriers = self.engine.heirs()
-            pairs = zip(heirs, carriers, strict=True)
-            passed_on = [inherited(vars(agents[heir]), vars(agents[carrier]), self._shared) for heir, carrier in pairs]
-            for heir, attributes in zip(heirs, passed_on, strict=True):
-                agents[heir].__dict__ = attributes
+            # A carrier may be an heir too, so all are read before any is changed.
+            estates = [estate_of(agents[carrier].__dict__, self._shared) for carrier in carriers]
+            for heir, estate in zip(heirs, estates, strict=True):
+                inherit(agents[heir].__dict__, estate)
             self.engine.mark_up_to_date(heirs)
 
     def born(self, child: int, parent: int) -> None:
         if agents := self.agents:
             newborn, its_parent = agents[child], agents[parent]
-            newborn.__dict__ = inherited(newborn.__dict__, its_parent.__dict__, self._shared)
+            inherit(newborn.__dict__, estate_of(its_parent.__dict__, self._shared))
             if self._calls_birth:
                 newborn.on_birth(its_parent)
 
@@ -228,7 +228,7 @@ class Roster:
                 (agents[child], agents[parent]) for child, parent in zip(children, parents, strict=True)
             ]
             for newborn, parent in pairs:
-                newborn.__dict__ = inherited(newborn.__dict__, parent.__dict__, self._shared)
+                inherit(newborn.__dict__, estate_of(parent.__dict__, self._shared))
                 join_space(newborn, parent)
             for newborn, parent in pairs if self._calls_birth else ():
                 newborn.on_birth(parent)
