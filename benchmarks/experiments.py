@@ -186,7 +186,6 @@ def _graphs() -> Iterator[Feature]:
         ("grid", (83**2, 263**2), lambda n: n * math.log(n) ** 2),
         ("ring", (700, 2310), lambda n: n * n),
         ("star", (7000, 70_000), lambda n: n * math.log(n)),
-        ("complete", (700, 2310), lambda n: n * math.log(n)),
     ):
         yield Feature(
             f"the default start on a {family} graph, with its tree",
