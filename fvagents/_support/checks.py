@@ -53,8 +53,9 @@ def flag(name: str, value: Any) -> bool:
 
 def choice(name: str, value: Any, options: Collection[Any]) -> Any:
     """One of the options."""
-    if any(value is option or (isinstance(value, str) and value == option) for option in options):
-        return value
+    for option in options:
+        if value is option or (isinstance(value, str) and value == option):
+            return value
     wanted = ", ".join(map(repr, options))
     raise InputError(f"{name} must be one of {wanted}; got {value!r:.200}{suggestion(value, options)}")
 

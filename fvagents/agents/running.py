@@ -66,13 +66,16 @@ def _take_steps(
         if watches and (ending := goal.ending()):
             population.running, population.stopped_by = False, ending
             return
-        before = engine.t, simulation.clock.is_within_a_step(engine.t)
-        if engine.t >= goal.until and not simulation.clock.is_within_a_step(engine.t):
+        before = engine.t
+        was_within_a_step = simulation.clock.is_within_a_step(before)
+        if before >= goal.until and not was_within_a_step:
             return
         population.step()
         if watches and (ending := goal.ending()):
             population.running, population.stopped_by = False, ending
-        elif population.running and before == (engine.t, simulation.clock.is_within_a_step(engine.t)):
+        elif (
+            population.running and engine.t == before and simulation.clock.is_within_a_step(before) == was_within_a_step
+        ):
             raise InputError(f"{type(population).__name__}.step must call super().step(), or time stands still")
         elif callable(goal.stop) and goal.stop(population):
             population.running, population.stopped_by = False, "stop"

@@ -130,11 +130,12 @@ class Simulation:
         """Go on to the end of the step, or to the event that ends the run."""
         engine, goal, timeline = self.engine, self.goal, self.timeline
         listener, selection = get_listener(), engine.model.selection
-        timeline.make_due(engine, listener)
-        end, on_grid = self.clock.next_stop(engine.t)
-        timeline.timetable.check_span(end - engine.t)
+        if timeline.has_changes:
+            timeline.make_due(engine, listener)
+        end, on_grid = self.clock.next_stop(now := engine.t)
+        timeline.timetable.check_span(end - now)
         self.ending = None
-        while engine.t < end:
+        while now < end:
             # What the agents must see depends on the selection, which a change may have replaced.
             if engine.model.selection is not selection:
                 if listener is not None:
@@ -142,17 +143,18 @@ class Simulation:
                 listener, selection = get_listener(), engine.model.selection
             need = _ATTRIBUTES_NEED if listener is not None and listener.has_attributes else None
             may_leap = self.may_leap(engine.model, need)
-            spanned, pause = self._next_stretch(end, may_leap, listener)
+            spanned, pause = self._next_stretch(end, may_leap, listener) if timeline.has_changes else (NO_CHANGES, end)
             if goal is None or len(spanned):
-                self._go_to(pause, may_leap and self._leaps(pause - engine.t), listener, spanned=spanned)
+                self._go_to(pause, may_leap and self._leaps(pause - now), listener, spanned=spanned)
             else:
                 self._go_towards(pause, goal, may_leap, listener)
-            timeline.make_due(engine, listener)
-            self.ending = None if goal is None else goal.ending()
-            if engine.t >= end or self.ending:
+            if timeline.has_changes:
+                timeline.make_due(engine, listener)
+            now, self.ending = engine.t, None if goal is None else goal.ending()
+            if now >= end or self.ending:
                 break
             interrupts.check()
-        self.clock.tick(engine.t, whole=on_grid and engine.t >= end)
+        self.clock.tick(now, whole=on_grid and now >= end)
 
     def _next_stretch(self, end: float, may_leap: bool, listener: Listener | None) -> tuple[np.ndarray, float]:
         """The changes of the demes that the next leap goes through, if any, and the time of the next pause."""
@@ -170,8 +172,8 @@ class Simulation:
         if self.engine_asked == "leap":
             return True
         # A leap forgets which agent was which. That cannot be told if the step has been long enough by its end.
-        plan, so_far = self.engine.leap_plan(span), self.engine.t - self.clock.step_start
-        if so_far <= ROUNDING * self.engine.t:
+        plan, now = self.engine.leap_plan(span), self.engine.t
+        if (so_far := now - self.clock.step_start) <= ROUNDING * now:
             return plan.pays
         return plan.is_cheaper and self.engine.leap_plan(so_far + span).pays
 
@@ -205,7 +207,8 @@ class Simulation:
         engine, goal, first_leap = self.engine, self.goal, None
         if goal is not None and goal.lone_at is not None and abs(engine.t - goal.lone_at) <= ROUNDING * engine.t:
             first_leap = partial(lone_mutant.leap_with, goal)
-        engine.check_log_fits(end - engine.t if self.goal is None else 0)
+        if self.source is not None:
+            engine.check_log_fits(end - engine.t if goal is None else 0)
         engine.forget_answers(leaping)
         if len(spanned):
             resizing.let_size_vary(engine)

@@ -27,6 +27,8 @@ class Timeline:
         self.timetable = Timetable(model.changes, made)
         #: The settings that changes have replaced, each with the index of its change, the latest last.
         self._in_force = dict.fromkeys(in_force)
+        #: Most models never change, and their short steps should not pay for looking.
+        self.has_changes = bool(model.changes) or model.demography is not None
 
     def __copy__(self) -> "Timeline":
         return Timeline(self.model, *self.snapshot())
