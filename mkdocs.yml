@@ -42,5 +42,5 @@ nav:
   - Theory and inference: [ewens-pitman.md, random-measures.md, exact-chains.md, fitting.md, time-series.md]
   - Reference:
       [reference/population.md, reference/model.md, reference/genealogy.md, reference/runs.md, reference/theory.md,
-       reference/inference.md, reference/viz.md]
+       reference/inference.md, reference/viz.md, reference/files.md, reference/cases.md]
   - About: [verification.md, performance.md, architecture.md, CONTRIBUTING.md, CHANGELOG.md]
