@@ -124,8 +124,7 @@ def _stack(ax: Axes | None, subject: Subject, paths: Paths, bands: list[Band], t
     if highest < 0.4:
         notes.append("The axis is cut where only grey lies above.")
     ax.set(xlim=(times[0], times[-1]), ylim=(0, 1.15 * highest if highest < 0.4 else 1))
-    if names := subject.key(paths.types, subject.colours(paths)):
-        style.key_above(ax, [(Patch(color=colour), name) for colour, name in names])
+    style.key_above(ax, [(Patch(color=fill), name) for fill, name in subject.key(paths.types, subject.colours(paths))])
     return style.labelled(ax, title, subject.time_label, "frequency", notes)
 
 

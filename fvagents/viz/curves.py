@@ -79,7 +79,7 @@ def statistic(
     if known in ("k", "heterozygosity", "mean_fitness") and len(subject.model.demes) > 1:
         notes.append("All demes are pooled.")
     if exact is not None:
-        style.legend(ax, [(line, "this run"), exact], loc="best")
+        style.key_above(ax, [(line, "this run"), exact])
     title, y = _WORDS.get(known, (style.name_of(column, 48),) * 2)
     return style.labelled(ax, title, subject.time_label, y, notes)
 

@@ -53,15 +53,13 @@ def sizes(source: Plottable, *, ax: Axes | None = None) -> Axes:
     # Each size holds until the next.
     steps = {deme: (t.repeat(2)[1:], y.repeat(2)[:-1]) for deme, (t, y) in curves.items()}
     entries, notes = _draw(ax, subject, steps)
-    # The legend goes above the lines.
     if most > 30 * least:
-        ax.set_ylim(least / 1.5, most * (most / least) ** (0.25 if entries else 0.1))
+        ax.set_ylim(least / 1.5, most * 1.5)
         style.logarithmic(ax, "y")
     else:
-        ax.set_ylim(0, (1.25 if entries else 1.1) * most)
+        ax.set_ylim(0, 1.1 * most)
         style.in_full(ax.yaxis)
-    if entries:
-        style.legend(ax, entries, loc="upper left", ncols=4, frameon=False, borderaxespad=0, handlelength=1.2)
+    style.key_above(ax, entries)
     ax.yaxis.labelpad = 1
     title = "Sizes of the demes" if len(curves) > 1 else "Size"
     return style.labelled(ax, title, subject.time_label, "individuals alive", notes)

@@ -18,7 +18,7 @@ from fvagents._support.errors import InputError
 from fvagents.agents.population import Population, check_run
 from fvagents.scenarios.files import as_toml
 from fvagents.scenarios.scenario import Scenario
-from fvagents.viz import figures, tiles, wording
+from fvagents.viz import figures, style, tiles, wording
 from fvagents.viz.choices import NEUTRAL, PACES, Choices, entries_of
 from fvagents.viz.subject import Subject
 
@@ -193,8 +193,8 @@ class Exploration(mesa.Model):
         """The present state, in one line."""
         with self._lock:
             subject = self._now()
-            k = subject.measure.k
-            return f"At {subject.moment(subject.times[-1])}: {k:,} type{'s' * (k > 1)}. {self.ending}".strip()
+            types = style.counted(subject.measure.k, "type")
+            return f"At {subject.moment(subject.times[-1])}: {types}. {self.ending}".strip()
 
     def pictures(self) -> list[tuple[str, bytes]]:
         """The title and the PNG of each of the four plots."""

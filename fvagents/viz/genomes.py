@@ -92,7 +92,7 @@ def diversity(
     if mode == "site":
         # Rates for one base have too many zeros for the margin.
         ax.yaxis.set_major_formatter(lambda per_base, _: f"{1000 * per_base:g}")
-    counted = f"{len(rows):,} sample{'s' * (len(rows) > 1)}"
+    counted = style.counted(len(rows), "sample")
     if isinstance(listed, Sized) and len(listed) > len(rows):
         counted = f"The first {len(rows):,} of {len(listed):,} samples"
     note = f"{counted} of {size:,}, in windows of {x[-1] / (len(x) - 1):.3g} {unit}."

@@ -62,13 +62,13 @@ def on_graph(source: Plottable, *, ax: Axes | None = None) -> Axes:
     if key := subject.key([x for x in colours if x in present], colours):
         entries = [(Patch(color=colour), name) for colour, name in key]
         if style.points(ax)[0] < room - _KEY_POINTS:
-            style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+            style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
         else:
             below: dict[str, Any] = {
                 "bbox_to_anchor": (0, -(4 if cells is None else 32) / style.points(ax)[1]),
                 "ncols": 3,
             }
-            style.legend(ax, entries, loc="upper left", frameon=False, borderaxespad=0, **below)
+            style.legend(ax, entries, loc="upper left", borderaxespad=0, **below)
     x, y = ("x", "y") if cells is not None else ("", "")
     return style.labelled(ax, f"Types at {subject.moment(subject.times[-1])}", x, y, notes)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fvagents.forces.mutation import FiniteAlleles, InfiniteAlleles, Stepwise
 from fvagents.theory.partitions.ewens_pitman import EwensPitman
-from fvagents.viz.subject import Subject
+from fvagents.viz.subject import Subject, listed_types
 
 
 class Mean(NamedTuple):
@@ -69,7 +69,7 @@ def _heterozygosity(subject: Subject) -> Mean:
         end = theta * (1 - alike) / (1 + theta)
         if frequencies := subject.collected("frequencies"):
             # A mutant matches another individual with a chance that relaxes from `matching` to `alike` at rate θ/2.
-            first = [frequencies[0].get(x, 0.0) for x in mutation.names or range(mutation.type_count)]
+            first = [frequencies[0].get(x, 0.0) for x in listed_types(subject.model)]
             matching = float(mutation.chances @ first)
             lag = theta * (alike - matching) / (1 + theta / 2)
         else:

@@ -84,8 +84,7 @@ def look_down(source: Plottable, *, events: int = 40, ax: Axes | None = None) ->
         entries.append((Line2D([], [], color=style.INK, marker=MARKERS[name], mfc="white", linewidth=0), name))
     ax.set(xlim=(start, end + 0.01 * (end - start)), ylim=(0.5, subject.model.n + 0.7))
     ax.set_yticks([1, *range(5, subject.model.n + 1, 5)] if subject.model.n > 15 else range(1, subject.model.n + 1))
-    if entries:
-        style.key_above(ax, entries)
+    style.key_above(ax, entries)
     notes = ["Arrows lead from parent to child. Thick lines have living descendants."]
     if total >= len(states):
         notes.append(f"The last {len(states) - 1:,} of {total:,} events.")

@@ -53,31 +53,17 @@ def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes |
     entries = [(line, "predicted"), (band, f"{100 * fit.level:g}% interval")]
     if of_types:
         sizes = np.unique(np.append(np.geomspace(1, n, 60), np.linspace(1, n, 60)).round())
-        (seen,) = ax.plot(sizes, _rarefied(fit, sizes), "-o", color=style.INK, markevery=[-1], gid="observed")
+        (seen,) = ax.plot(sizes, fit.spectrum.rarefaction(sizes), "-o", color=style.INK, markevery=[-1], gid="observed")
         entries.insert(0, (seen, "the sample, and the mean of its subsamples"))
     style.in_full(ax.xaxis)
     style.in_full(ax.yaxis)
     if is_far:
         style.logarithmic(ax, "x")
     ax.set_ylim(bottom=0)
-    style.legend(ax, entries, loc="best")
+    style.key_above(ax, entries)
     title, y = ("Discovery curve", "number of types") if of_types else ("Chance of discovery", "chance of a new type")
     notes = ["The interval includes the uncertainty of α and θ."]
     return style.labelled(ax, title, "items drawn, the sample included", y, notes)
-
-
-def _rarefied(fit: "Fit", drawn: np.ndarray) -> np.ndarray:
-    """The mean number of types in subsamples of these sizes, drawn without replacement."""
-    from scipy.special import gammaln
-
-    n, sizes, left = fit.n, fit.spectrum.sizes[:, None], fit.n - drawn
-    if n > 10**8:
-        # The log-gammas would cancel, and the difference from independent thinning is of order 1/n.
-        missed = (left / n) ** sizes
-    else:
-        log_missed = gammaln(left + 1) - gammaln(np.maximum(left - sizes + 1, 0)) + gammaln(n - sizes + 1)
-        missed = np.exp(log_missed - gammaln(n + 1))
-    return fit.spectrum.multiplicities @ (1 - missed)
 
 
 def rate_function(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax: Axes | None = None) -> Axes:
@@ -93,7 +79,7 @@ def rate_function(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax:
     """
     sizes = _checked_sizes(model, j)
     shares = {size: np.linspace(0, 1 / (size or 1), 101) for size in sizes}
-    ax = _limit_curves(ax, {size: (x, model.rate(x, size)) for size, x in shares.items()}, "upper right")
+    ax = _limit_curves(ax, {size: (x, model.rate(x, size)) for size, x in shares.items()})
     notes = [f"α = {model.alpha:.4g}, any θ. P(at least xn types) decays like exp(−n I(x))."]
     return style.labelled(ax, "Rate functions", "types per item, x", "rate I(x)", notes)
 
@@ -111,7 +97,7 @@ def log_mgf_limit(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax:
     """
     lam = np.linspace(-1, 4, 101)
     curves = {size: (lam, model.log_mgf_limit(lam, size)) for size in _checked_sizes(model, j)}
-    ax = _limit_curves(ax, curves, "upper left")
+    ax = _limit_curves(ax, curves)
     notes = [f"α = {model.alpha:.4g}, any θ."]
     return style.labelled(ax, "Limits of the log moment generating functions", "λ", "Λ(λ)", notes)
 
@@ -124,12 +110,12 @@ def _checked_sizes(model: object, j: int | Sequence[int]) -> list[int | None]:
     return [None, *sizes]
 
 
-def _limit_curves(ax: Axes | None, curves: dict[int | None, tuple[np.ndarray, np.ndarray]], corner: str) -> Axes:
+def _limit_curves(ax: Axes | None, curves: dict[int | None, tuple[np.ndarray, np.ndarray]]) -> Axes:
     ax, entries = style.prepared(ax), []
     for colour, (size, (x, y)) in zip((style.INK, *style.COLOURS[1:], style.COLOURS[0]), curves.items(), strict=False):
         name = "K: all types" if size is None else f"M{_subscript(size)}: types of size {size}"
         entries.append((ax.plot(x, y, color=colour, linewidth=1.8)[0], name))
-    style.legend(ax, entries, loc=corner)
+    style.key_above(ax, entries)
     return ax
 
 

@@ -57,7 +57,7 @@ class Replicates:
 
     def __str__(self) -> str:
         size = len(self._sampler.times)
-        return f"{len(self):,} sample{'s' * (len(self) > 1)} of {size:,} from {self.model}; seed {self.seed}"
+        return f"{style.counted(len(self), 'sample')} of {size:,} from {self.model}; seed {self.seed}"
 
     @cached_property
     def _sampler(self) -> Any:

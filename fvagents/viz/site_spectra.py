@@ -48,7 +48,7 @@ def site_frequency_spectrum(
         'Site-frequency spectrum'
     """
     spectrum, label = _pooled(source, checks.choice("mode", mode, ("site", "branch")))
-    return draw(style.prepared(ax), spectrum, label, "sites" if mode == "site" else "branch length")
+    return _draw(style.prepared(ax), spectrum, label, "sites" if mode == "site" else "branch length")
 
 
 def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
@@ -62,7 +62,7 @@ def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
     if (replicates := Replicates.of(source)) is not None:
         if mode == "branch":
             return _pooled([*islice(replicates, _MOST_TREES)], mode)
-        return replicates.spectra().sum(axis=0), f"{len(replicates):,} sample{'s' * (len(replicates) > 1)}"
+        return replicates.spectra().sum(axis=0), style.counted(len(replicates), "sample")
     subject = Subject.of(source)
     if mode == "site" and (rows := subject.collected("site_spectrum")):
         if subject.size_varies:
@@ -76,7 +76,7 @@ def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
     return _pooled(subject.population("this plot of the site-frequency spectrum").genealogy, mode)
 
 
-def draw(ax: Axes, spectrum: np.ndarray, label: str, of: str = "sites") -> Axes:
+def _draw(ax: Axes, spectrum: np.ndarray, label: str, of: str) -> Axes:
     """Draw a spectrum with entries 0..n as shares of its total, on a scale that opens up both ends."""
     n = len(spectrum) - 1
     if n < 2:
@@ -95,7 +95,7 @@ def draw(ax: Axes, spectrum: np.ndarray, label: str, of: str = "sites") -> Axes:
     ax.xaxis.set_major_formatter(lambda frequency, _: f"{frequency:.{9 if tails else 2}g}")
     ax.set_ylim(0.6 * np.nanmin([kingman, shares]), 1.6 * np.nanmax([kingman, shares]))
     style.logarithmic(ax, "y")
-    style.legend(ax, [(dots, label), (line, "Kingman's neutral mean, for comparison")], loc="upper right")
+    style.key_above(ax, [(dots, label), (line, "Kingman's neutral mean, for comparison")])
     notes = [f"{n:,} individuals, {total:,.0f} sites." if of == "sites" else f"{n:,} individuals."]
     if widths.max() > 1:
         notes.append("Neighbouring j are averaged.")

@@ -104,11 +104,11 @@ def _finish(ax: Axes, ends: list[int], heights: np.ndarray, entries: list[tuple[
     ax.set_xticks(range(len(ends)), names, size=8 if ends[-1] < 10**5 or len(ends) < 10 else 7)
     top = heights.max()
     if top > 40:
-        ax.set_ylim(0.3, top * (top / 0.3) ** (0.14 * len(entries)))
+        ax.set_ylim(0.3, 1.5 * top)
         style.logarithmic(ax, "y")
     else:
-        ax.set_ylim(0, (1.08 + 0.11 * len(entries)) * top)
-    style.legend(ax, entries, loc="upper right")
+        ax.set_ylim(0, 1.05 * top)
+    style.key_above(ax, entries)
 
 
 def _class_ends(n: int, largest: int) -> np.ndarray:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -19,6 +20,8 @@ THEORY: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1.2}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _NOTE_POINTS = 8.5
+# In font sizes: a legend's row, a letter, and an entry's handle with the gaps around it.
+_ROW, _LETTER, _HANDLE = 1.4, 0.58, 3.3
 
 
 def prepared(ax: Axes | None) -> Axes:
@@ -57,7 +60,7 @@ def labelled(ax: Axes, title: str, x: str, y: str, notes: Iterable[str] = ()) ->
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "", **options: Any) -> None:
     """A legend of artists and their names."""
-    options = {"fontsize": _NOTE_POINTS, "framealpha": 0.85, "edgecolor": "none", "title_fontsize": 9, **options}
+    options = {"fontsize": _NOTE_POINTS, "frameon": False, "title_fontsize": 9, **options}
     # The names are set afterwards, because matplotlib hides one that starts with an underscore.
     box = ax.legend([artist for artist, _ in entries], ["-"] * len(entries), title=title, **options)
     box.get_title().set(**PLAIN)
@@ -66,17 +69,36 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "", **opti
 
 
 def key_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """A legend in a strip of its own, for a plot that fills its axes."""
-    width, height = points(ax)
-    widest = _NOTE_POINTS * (3 + 0.62 * max(len(name) for _, name in entries))
-    columns = int(min(max(width // widest, 1), len(entries)))
-    share = min((1.5 * _NOTE_POINTS * -(-len(entries) // columns) + 6) / height, 0.5)
-    low, high = ax.get_ylim()
-    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high * (1 + 1e-9)])
-    ax.spines["left"].set_bounds(low, high)
-    ax.set_ylim(low, low + (high - low) / (1 - share))
-    spacing: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1.3, "borderaxespad": 0}
-    legend(ax, entries, loc="upper left", ncols=columns, frameon=False, **spacing)
+    """A legend in a strip of its own above the data. Call it once the y axis has its limits and its scale."""
+    if not entries:
+        return
+    width, height = (side / _NOTE_POINTS for side in points(ax))
+
+    def fits(columns: int) -> bool:
+        parts = np.array_split([len(name) for _, name in entries], columns)
+        return sum(_HANDLE + _LETTER * part.max() for part in parts) <= width
+
+    columns = next((columns for columns in range(len(entries), 1, -1) if fits(columns)), 1)
+    # Long names are cut rather than take over half of the plot.
+    if columns < (fewest := -(-len(entries) // max(int(0.5 * height / _ROW), 1))):
+        columns, letters = fewest, max(int((width / fewest - _HANDLE) / _LETTER), 4)
+        entries = [(artist, name_of(name, letters)) for artist, name in entries]
+    share = min((_ROW * -(-len(entries) // columns) + 0.9) / height, 0.7)
+
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(np.array(ax.get_ylim()))
+    ticks, slack = ax.get_yticks(), 1e-9 * (high - low)
+    ax.set_yticks(ticks[abs(scale.transform(ticks) - (low + high) / 2) <= (high - low) / 2 + slack])
+    ends = scale.inverted().transform(np.array([low, high, low + (high - low) / (1 - share)]))
+    ax.spines["left"].set_bounds(ends[0], ends[1])
+    ax.set_ylim(ends[0], ends[2])
+    gaps: dict[str, Any] = {"handlelength": 1.7, "handletextpad": 0.5, "columnspacing": 1.1, "labelspacing": 0.3}
+    legend(ax, entries, loc="upper left", ncols=columns, borderaxespad=0, **gaps)
+
+
+def counted(number: int, noun: str) -> str:
+    """A number of things, as in "1 sample" or "2,000 samples"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def name_of(value: Any, most: int = 32) -> str:

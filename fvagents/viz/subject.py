@@ -17,6 +17,7 @@ from fvagents.measure import Measure
 from fvagents.model import units
 from fvagents.model.changes import ROUNDING, At
 from fvagents.model.demes import number_of
+from fvagents.model.description import Model
 from fvagents.policies.graph import OnGraph
 from fvagents.storage.runs import CHECKPOINT, NODES, TREE_SAMPLE, Run, read_run
 from fvagents.viz import style
@@ -176,7 +177,7 @@ class Subject:
         paths = paths or self.paths()
         if self.model.mutation.type_count in range(len(style.COLOURS) + 1):
             # So that a type has one colour in all runs of its model.
-            self._colours.update(zip(self._listed_types, style.COLOURS, strict=False))
+            self._colours.update(zip(listed_types(self.model), style.COLOURS, strict=False))
         add_colours(self._colours, paths)
         return {x: self._colours[x] for x in paths.types}
 
@@ -187,15 +188,11 @@ class Subject:
             return []
         return [(colours[x], style.name_of(x)) for x in named]
 
-    @property
-    def _listed_types(self) -> Iterable[Any]:
-        return self.model.mutation.names or range(self.model.mutation.type_count or 0)
-
     @cached_property
     def _order(self) -> Any:
         """What sorts the types, where they have an order of their own."""
         if self.model.mutation.type_count is not None:
-            return {x: place for place, x in enumerate(self._listed_types)}.get
+            return {x: place for place, x in enumerate(listed_types(self.model))}.get
         return int if isinstance(self.model.mutation, Stepwise) else None
 
 
@@ -214,6 +211,11 @@ class SampleSubject(Subject):
     def moment(self, t: float) -> str:
         """A time in words, and which replicate this is."""
         return f"{super().moment(t)}, replicate {self.replicate}"
+
+
+def listed_types(model: Model) -> list[Hashable]:
+    """The types in their order, where the mutation model has finitely many."""
+    return [*(model.mutation.names or range(model.mutation.type_count or 0))]
 
 
 def _upsets(change: At, end: float) -> bool:

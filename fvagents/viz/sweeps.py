@@ -107,7 +107,7 @@ def sweep_lines(
     if theory is not None:
         entries.append((Line2D([], [], **style.THEORY), "theory"))
     if entries:
-        style.legend(ax, entries, ", ".join(map(_name, others)), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        style.legend(ax, entries, ", ".join(map(_name, others)), loc="upper left", bbox_to_anchor=(1, 1))
     if categories is not None:
         _name_ticks(ax.xaxis, categories)
         ax.set_xlim(-0.5, len(categories) - 0.5)

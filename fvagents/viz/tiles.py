@@ -1,7 +1,6 @@
-"""The explorer's four plots. They are small, so their legends lie below them."""
+"""The explorer's four plots."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,9 +11,8 @@ from fvagents.viz import bands, curves, demes, graphs, laws, site_spectra, spect
 from fvagents.viz.figures import Panel
 from fvagents.viz.subject import Subject
 
-# In inches: a tile, its margins, and a row of its legend.
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM, _ROW = 5.0, 3.2, 0.82, 0.2, 0.6, 0.56, 0.17
-_MOST_ROWS = 5
+# In inches: a tile and its margins.
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 5.0, 3.2, 0.82, 0.2, 0.6, 0.56
 
 
 def of(subject: Subject, neutral: Population | None) -> list[Figure]:
@@ -63,38 +61,12 @@ def _heterozygosity(subject: Subject, neutral: Population | None, ax: Axes) -> N
         rows, name = other.rows(), "one neutral run from the same start"
         times, values = other.times[rows], np.array(other.columns["heterozygosity"])[rows]
     (line,) = ax.plot(times * subject.pace, values, gid="neutral", **style.THEORY)
-    style.legend(ax, [(ax.lines[0], "this run"), (line, name)])
+    style.key_above(ax, [(ax.lines[0], "this run"), (line, name)])
 
 
 def _tile(panel: Panel) -> Figure:
     figure = Figure((_WIDTH, _HEIGHT), dpi=125)
     figure.set_layout_engine("none")
-    ax = figure.add_axes(_place(0))
-    panel(ax=ax)
-    # Plots that fill their axes have made room for their own key.
-    if (old := ax.get_legend()) is not None and not {"bands", "types"} & {x.get_gid() for x in ax.get_children()}:
-        _put_below(ax, [*zip(old.legend_handles, (text.get_text() for text in old.get_texts()), strict=True)])
+    extent = 1 - (_LEFT + _RIGHT) / _WIDTH, 1 - (_TOP + _BOTTOM) / _HEIGHT
+    panel(ax=figure.add_axes((_LEFT / _WIDTH, _BOTTOM / _HEIGHT, *extent)))
     return figure
-
-
-def _put_below(ax: Axes, entries: list[tuple[object, str]]) -> None:
-    def fits(columns: int) -> bool:
-        parts = np.array_split([len(name) for _, name in entries], columns)
-        return sum(0.42 + 0.068 * part.max() for part in parts) <= _WIDTH - 0.2
-
-    columns = next((columns for columns in range(len(entries), 1, -1) if fits(columns)), 1)
-    entries = entries[: _MOST_ROWS * columns]
-    ax.set_position(_place(-(-len(entries) // columns)))
-    spacing: dict[str, Any] = {"handlelength": 1.7, "handletextpad": 0.5, "columnspacing": 1.2, "labelspacing": 0.3}
-    anchor: dict[str, Any] = {
-        "loc": "lower center",
-        "bbox_to_anchor": (0.5, 0),
-        "bbox_transform": ax.figure.transFigure,
-    }
-    style.legend(ax, entries, ncols=columns, frameon=False, borderaxespad=0, **anchor, **spacing)
-
-
-def _place(legend_rows: int) -> tuple[float, float, float, float]:
-    """The axes' left, bottom, width and height, as shares of the tile."""
-    bottom = _BOTTOM + (_ROW * legend_rows + 0.08 if legend_rows else 0)
-    return _LEFT / _WIDTH, bottom / _HEIGHT, 1 - (_LEFT + _RIGHT) / _WIDTH, 1 - (_TOP + bottom) / _HEIGHT

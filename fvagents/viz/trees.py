@@ -53,10 +53,10 @@ def tree(
         'Genealogy at t = 1'
     """
     most = LEAVES if leaves is None else checks.whole("leaves", leaves, least=1, most=MOST_LEAVES)
-    if isinstance(source, Genealogy) and source._population is None:
-        subject: Subject = SampleSubject(
-            source, hashable(source.tree.distinct_types)[source.tree.type_number[: source.n]]
-        )
+    replicate = source if isinstance(source, Genealogy) and source._population is None else None
+    if replicate is not None:
+        types = hashable(replicate.tree.distinct_types)[replicate.tree.type_number[: replicate.n]]
+        subject: Subject = SampleSubject(replicate, types)
     else:
         subject = Subject.of(source._population if isinstance(source, Genealogy) else source)
     colour = checks.choice("colour", colour, (None, "type", "deme"))
@@ -65,8 +65,9 @@ def tree(
     by_deme = len(subject.model.demes) > 1 if colour is None else colour == "deme"
     if not subject.has_genealogy:
         raise InputError(subject.advice("a plot of the tree", genealogy="tree"))
-    if isinstance(source, Genealogy) and source._population is None:
-        points, everyone = _points(source if source.n <= most else source.sample(most, rng=subject.seed)), source.n
+    if replicate is not None:
+        everyone = replicate.n
+        points = _points(replicate if everyone <= most else replicate.sample(most, rng=subject.seed))
     elif isinstance(subject.source, Run) and most == LEAVES and (subject.source.folder / TREE_SAMPLE).is_file():
         points, everyone = subject.source.tree_sample, subject.measure.n
     else:
@@ -183,18 +184,11 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int, by_de
             look: dict[str, Any] = {"marker": marker, "edgecolors": style.INK, "linewidths": 0.5, "zorder": 4}
             ax.scatter(t[chosen], place[chosen], 18, shades[chosen], gid=name, **look)
             entries.append((Line2D([], [], color=style.INK, marker=marker, mfc="white", ms=4.5, linewidth=0), name))
-    if entries:
-        # The root leaves one of the left corners free.
-        style.legend(
-            ax,
-            entries,
-            loc="lower left" if place[t.argmin()] > tips / 2 else "upper left",
-            ncols=1 + (by_deme and len(entries) > 4),
-        )
 
     span = np.ptp(t) or subject.dt * subject.pace
     ax.set(xlim=(t.min() - 0.02 * span, t.min() + 1.02 * span), ylim=(-0.5 - 0.02 * tips, 1.02 * tips - 0.5), yticks=[])
     ax.spines["left"].set_visible(False)
+    style.key_above(ax, entries)
     living, roots, notes = int(is_living.sum()), int((parent < 0).sum()), []
     if living < everyone:
         notes.append(f"A random {living:,} of {everyone:,} individuals.")

@@ -12,7 +12,7 @@ from fvagents.policies.graph import OnGraph
 from fvagents.policies.sweepstakes import Sweepstakes
 from fvagents.scenarios.scenario import Scenario
 from fvagents.viz.choices import AS_GIVEN, NEUTRAL, Choices, counts_generations, has_chance, ranking
-from fvagents.viz.style import name_of
+from fvagents.viz.style import counted, name_of
 
 # The library's names, as the page says them.
 _WORDS = {
@@ -92,7 +92,7 @@ def summary(scenario: Scenario, base: Scenario, choices: Choices) -> str:
     parts.append(mutation if isinstance(model.mutation, RateMutation) else f"{mutation}, {theta}")
     parts.append(_selection(scenario, base, choices))
     parts += [str(model.recombination)] * (model.recombination is not None)
-    parts += [f"{len(model.changes):,} timed change{'s' * (len(model.changes) > 1)}"] * bool(model.changes)
+    parts += [counted(len(model.changes), "timed change")] * bool(model.changes)
     return f"{'; '.join(parts)}. {_ending(scenario, base, choices)} Seed {choices.seed}, engine “{choices.engine}”."
 
 

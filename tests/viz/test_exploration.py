@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from typer.testing import CliRunner
 
 import fvagents as fv
@@ -212,20 +211,6 @@ def test_the_neutral_line_is_the_exact_mean_or_a_neutral_run():
     neutral = played(exploring("local-adaptation", n=200, until=50, selection="None"))
     assert legend(ax) == ["this run", "one neutral run from the same start"]
     assert marked(ax, "neutral")[0].get_ydata().tolist() == neutral.history.heterozygosity.tolist()
-
-
-@pytest.mark.parametrize(("name", "n"), [("viability", 100), ("cline", 200), ("sweepstakes", 50), ("ratchet", 50)])
-def test_legends_lie_within_the_picture_and_off_the_data(name, n):
-    model = exploring(name, n=n)
-    for _ in range(3):
-        model.step()
-    for figure in model.tiles():
-        (ax,), renderer = figure.axes, FigureCanvasAgg(figure).get_renderer()
-        if ax.get_legend() is not None:
-            box = ax.get_legend().get_window_extent(renderer)
-            assert box.x0 >= 0 and box.y0 >= -0.5 and box.x1 <= figure.bbox.x1
-            is_above_the_bands = marked(ax, "bands") and box.y0 >= ax.transData.transform((0, 1))[1]
-            assert is_above_the_bands or box.y1 <= ax.xaxis.get_tightbbox(renderer).y0
 
 
 @pytest.mark.parametrize("picture_seconds", [0.03, 0.7])
