@@ -14,7 +14,7 @@ from fvagents.viz.subject import MOST_TIMES, Plottable, Subject
 _WORDS = {
     "k": ("Number of types", "types present, K"),
     "heterozygosity": ("Heterozygosity", "chance that two individuals differ"),
-    "mean_fitness": ("Mean fitness", "fitness (1 is neutral)"),
+    "mean_fitness": ("Mean fitness", "fitness"),
     "mean_log_fitness": ("Mean log fitness", "log fitness"),
     "fst": ("Differentiation between demes", "Hudson's F_ST"),
     "sizes": ("Size", "individuals alive"),

@@ -155,8 +155,10 @@ def _Settings(scenario: Scenario, first: Choices, choices: Choices, choose: Call
 
     def slider(name: str) -> None:
         value, stops = getattr(choices, name), offered[name]
+        # An idle slider shows no value, or the urn's α could be taken for that of sweepstakes.
+        idle = "α (urn only)" if name == "alpha" else labels[name]
         solara.SliderInt(
-            f"{labels[name]} = {wording.shown(name, value)}",
+            f"{labels[name]} = {wording.shown(name, value)}" if choices.uses(name) else idle,
             stops.index(value),
             max=len(stops) - 1,
             on_value=lambda place: choose(**{name: stops[place]}),

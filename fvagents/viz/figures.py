@@ -147,7 +147,10 @@ def as_png(figure: Figure) -> bytes:
 
 def describe(subject: "Subject") -> str:
     """The model in one line."""
-    return f"{subject.model}; seed {subject.seed}"
+    parts = [str(subject.model)]
+    parts += [style.counted(len(subject.model.changes), "timed change")] * bool(subject.model.changes)
+    parts += ["conditioned on survival"] * subject.is_conditioned
+    return "; ".join([*parts, f"seed {subject.seed}"])
 
 
 def _panels(subject: "Subject") -> list[Panel]:
@@ -168,13 +171,14 @@ def _panels(subject: "Subject") -> list[Panel]:
     ready = {name: subject.collector_of(name) for name in curves.numeric_columns(subject)}
     fst = [name for name in ready if ready[name] == "fst" and len(subject.model.demes) > 1]
     panels += [partial(curves.statistic, subject, name) for name in [*fst[:1], "heterozygosity"]]
-    has_many_types = subject.model.mutation.type_count not in range(len(style.COLOURS) + 1)
-    if has_many_types:
+    if not subject.has_few_types:
         panels.append(partial(spectra.spectrum, subject))
     own = [name for name in ready if name not in ("k", "heterozygosity", "mean_fitness")]
     own = [name for name in own if ready[name] not in ("fst", "sizes")]
-    columns = own + ["mean_fitness"] * (subject.model.selection is not None)
-    panels += [partial(curves.statistic, subject, name) for name in columns]
-    if len(panels) % 2 or (has_many_types and len(panels) < 4):
+    shows_fitness = subject.model.selection is not None and "mean_log_fitness" not in ready.values()
+    panels += [partial(curves.statistic, subject, name) for name in own + ["mean_fitness"] * shows_fitness]
+    # The number of types fills an empty place, unless they are few and none comes or goes.
+    is_flat = subject.has_few_types and len(set(subject.columns["k"])) == 1
+    if not is_flat and (len(panels) % 2 or (not subject.has_few_types and len(panels) < 4)):
         panels.append(partial(curves.statistic, subject, "k"))
     return panels[:_MOST_PANELS]

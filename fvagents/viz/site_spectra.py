@@ -70,7 +70,7 @@ def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
         spectrum = np.zeros(subject.model.n + 1)
         for row in filter(None, rows):
             spectrum[[*row]] += [*row.values()]
-        return spectrum, f"{sum(row is not None for row in rows):,} times"
+        return spectrum, f"pooled over {style.counted(sum(row is not None for row in rows), 'time')}"
     if not subject.has_genealogy:
         raise InputError(subject.advice("a plot of the site-frequency spectrum", genealogy="tree"))
     return _pooled(subject.population("this plot of the site-frequency spectrum").genealogy, mode)
@@ -95,7 +95,7 @@ def _draw(ax: Axes, spectrum: np.ndarray, label: str, of: str) -> Axes:
     ax.xaxis.set_major_formatter(lambda frequency, _: f"{frequency:.{9 if tails else 2}g}")
     ax.set_ylim(0.6 * np.nanmin([kingman, shares]), 1.6 * np.nanmax([kingman, shares]))
     style.logarithmic(ax, "y")
-    style.key_above(ax, [(dots, label), (line, "Kingman's neutral mean, for comparison")])
+    style.key_above(ax, [(dots, label), (line, "Kingman's neutral mean")])
     notes = [f"{n:,} individuals, {total:,.0f} sites." if of == "sites" else f"{n:,} individuals."]
     if widths.max() > 1:
         notes.append("Neighbouring j are averaged.")

@@ -101,7 +101,7 @@ def _finish(ax: Axes, ends: list[int], heights: np.ndarray, entries: list[tuple[
         f"{end}" if end == below + 1 else f"{below + 1:,}+" if end == ends[-1] else f"{below + 1:,}–\n{end:,}"
         for below, end in zip([0, *ends], ends, strict=False)
     ]
-    ax.set_xticks(range(len(ends)), names, size=8 if ends[-1] < 10**5 or len(ends) < 10 else 7)
+    ax.set_xticks(range(len(ends)), names, size=7 if len(ends) >= (12 if ends[-1] < 10**5 else 10) else 8)
     top = heights.max()
     if top > 40:
         ax.set_ylim(0.3, 1.5 * top)

@@ -46,18 +46,18 @@ class Subject:
             scenario = source.scenario
             self.model, self.has_genealogy = scenario.model, scenario.genealogy is not None
             self.dt, self.seed = scenario.model.time("dt", scenario.dt), scenario.seed
-            is_conditioned = scenario.surviving is not None
+            self.is_conditioned = scenario.surviving is not None
             self.columns: dict[str, list[Any]] = {name: column.tolist() for name, column in source.history.items()}
             collect = scenario.collect
             self._reporters = dict(zip(collect, collect, strict=True)) if isinstance(collect, list) else collect
         else:
             self.model, self.has_genealogy = simulation_of(source).model, simulation_of(source).source is not None
             self.dt, self.seed = source.dt, source.seed
-            is_conditioned = bool(simulation_of(source).conditions)
+            self.is_conditioned = bool(simulation_of(source).conditions)
             self.columns, self._reporters = source.datacollector.model_vars, source.datacollector.model_reporters
         self.times = np.array(self.columns["t"], float)
         #: Whether the history has the law of the model from its first row on: no change came, and no condition was set.
-        self.is_steady = not is_conditioned and not any(_upsets(x, self.times[-1]) for x in self.model.changes)
+        self.is_steady = not (self.is_conditioned or any(_upsets(x, self.times[-1]) for x in self.model.changes))
         was_resized = isinstance(source, Population) and simulation_of(source).engine.was_resized
         #: Whether the number alive may differ from `model.n`.
         self.size_varies = self.model.size_varies or was_resized
@@ -69,7 +69,10 @@ class Subject:
 
     def moment(self, t: float) -> str:
         """A time in words, in the run's own unit."""
-        return f"t = {t:g}" if self.pace == 1 else f"generation {t * self.pace:,.7g}"
+        if self.pace == 1:
+            return f"t = {t:g}"
+        generation = t * self.pace
+        return f"generation {round(generation, 1):,.10g}" if abs(generation) >= 100 else f"generation {generation:.4g}"
 
     @classmethod
     def of(cls, source: Plottable) -> "Subject":
@@ -88,6 +91,14 @@ class Subject:
     def measure(self) -> Measure:
         """The empirical measure at the last time."""
         return self.source.measure
+
+    @property
+    def has_few_types(self) -> bool:
+        """Whether there can only be so few types that each has a colour, and their spectrum says nothing more."""
+        model, count = self.model, self.model.mutation.type_count
+        if count is None and not (model.theta or model.alpha or any(change.theta for change in model.changes)):
+            count = max(self.columns["k"])
+        return count is not None and count <= len(style.COLOURS)
 
     @property
     def has_tree_to_draw(self) -> bool:

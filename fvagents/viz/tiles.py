@@ -41,6 +41,8 @@ def _third(subject: Subject, neutral: Population | None) -> Panel:
         return partial(curves.statistic, subject, column)
     if any(subject.collected("site_spectrum") or ()):
         return partial(site_spectra.site_frequency_spectrum, subject)
+    if subject.has_few_types and neutral is not None:
+        return partial(curves.statistic, subject, "mean_fitness")
     law = None if neutral is None or neutral.model.changes else laws.partition_law(Subject(neutral))
     return partial(spectra.spectrum, subject, model=law)
 

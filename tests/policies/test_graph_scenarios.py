@@ -194,4 +194,4 @@ def test_the_explorer_shows_the_graph_and_keeps_it_under_the_other_update():
     title, before = model.pictures()[2]
     model.step()
     assert title == "Types at t = 0" and model.pictures()[2][1] != before
-    assert exploring("Moran").pictures()[2][0] == "Spectrum"
+    assert exploring("Moran").pictures()[2][0] == "Mean fitness"

@@ -199,6 +199,26 @@ def test_a_step_changes_every_picture():
     assert model.status() == f"At t = 0.02: {model.population.k} types."
 
 
+@pytest.mark.parametrize(
+    ("name", "title"), [("neutral", "Spectrum"), ("sickle-cell", "Mean fitness"), ("ratchet", "Mean log fitness")]
+)
+def test_the_third_plot_suits_the_model(name, title):
+    assert exploring(name, n=100).tiles()[2].axes[0].get_title("left") == title
+
+
+@pytest.mark.parametrize(
+    ("name", "left_out"), [("sickle-cell", "Spectrum"), ("seasons", "Number of types"), ("ratchet", "Mean fitness")]
+)
+def test_an_overview_has_no_plot_that_says_nothing_new(name, left_out):
+    figure = fv.viz.overview(fv.Scenario.read(name, ["seed=1", "until.generations=40"]).run())
+    assert left_out not in [ax.get_title("left") for ax in figure.axes]
+
+
+def test_an_overview_names_the_changes_and_the_condition():
+    (heading,) = fv.viz.overview(played(exploring("hard-sweep", n=50))).texts
+    assert heading.get_text().endswith("; 1 timed change; conditioned on survival; seed 1")
+
+
 def test_the_neutral_line_is_the_exact_mean_or_a_neutral_run():
     played(model := exploring("fertility", n=100, theta=0, until=0.5))
     ax = model.tiles()[3].axes[0]

@@ -133,6 +133,7 @@ def test_the_page_loads_offline_plays_follows_its_controls_and_keeps_its_run(tmp
         expect(page.locator(".fv-name")).to_have_text("neutral")
         expect(page.locator(".fv-description")).to_have_text(text)
         expect(plots).to_have_count(4)
+        expect(page.get_by_text("α (urn only)")).to_be_visible()
         for width, height in [(768, 1024), (1024, 768), (1280, 720)]:
             page.set_viewport_size({"width": width, "height": height})
             assert_all_in_view(page)
