@@ -17,6 +17,7 @@ from fvagents.measure import Measure
 from fvagents.model import units
 from fvagents.model.changes import ROUNDING, At
 from fvagents.model.demes import number_of
+from fvagents.model.description import Model
 from fvagents.policies.graph import OnGraph
 from fvagents.storage.runs import CHECKPOINT, NODES, TREE_SAMPLE, Run, read_run
 from fvagents.viz import style
@@ -45,18 +46,18 @@ class Subject:
             scenario = source.scenario
             self.model, self.has_genealogy = scenario.model, scenario.genealogy is not None
             self.dt, self.seed = scenario.model.time("dt", scenario.dt), scenario.seed
-            is_conditioned = scenario.surviving is not None
+            self.is_conditioned = scenario.surviving is not None
             self.columns: dict[str, list[Any]] = {name: column.tolist() for name, column in source.history.items()}
             collect = scenario.collect
             self._reporters = dict(zip(collect, collect, strict=True)) if isinstance(collect, list) else collect
         else:
             self.model, self.has_genealogy = simulation_of(source).model, simulation_of(source).source is not None
             self.dt, self.seed = source.dt, source.seed
-            is_conditioned = bool(simulation_of(source).conditions)
+            self.is_conditioned = bool(simulation_of(source).conditions)
             self.columns, self._reporters = source.datacollector.model_vars, source.datacollector.model_reporters
         self.times = np.array(self.columns["t"], float)
         #: Whether the history has the law of the model from its first row on: no change came, and no condition was set.
-        self.is_steady = not is_conditioned and not any(_upsets(x, self.times[-1]) for x in self.model.changes)
+        self.is_steady = not (self.is_conditioned or any(_upsets(x, self.times[-1]) for x in self.model.changes))
         was_resized = isinstance(source, Population) and simulation_of(source).engine.was_resized
         #: Whether the number alive may differ from `model.n`.
         self.size_varies = self.model.size_varies or was_resized
@@ -68,7 +69,10 @@ class Subject:
 
     def moment(self, t: float) -> str:
         """A time in words, in the run's own unit."""
-        return f"t = {t:g}" if self.pace == 1 else f"generation {t * self.pace:,.7g}"
+        if self.pace == 1:
+            return f"t = {t:g}"
+        generation = t * self.pace
+        return f"generation {round(generation, 1):,.10g}" if abs(generation) >= 100 else f"generation {generation:.4g}"
 
     @classmethod
     def of(cls, source: Plottable) -> "Subject":
@@ -87,6 +91,14 @@ class Subject:
     def measure(self) -> Measure:
         """The empirical measure at the last time."""
         return self.source.measure
+
+    @property
+    def has_few_types(self) -> bool:
+        """Whether there can only be so few types that each has a colour, and their spectrum says nothing more."""
+        model, count = self.model, self.model.mutation.type_count
+        if count is None and not (model.theta or model.alpha or any(change.theta for change in model.changes)):
+            count = max(self.columns["k"])
+        return count is not None and count <= len(style.COLOURS)
 
     @property
     def has_tree_to_draw(self) -> bool:
@@ -176,7 +188,7 @@ class Subject:
         paths = paths or self.paths()
         if self.model.mutation.type_count in range(len(style.COLOURS) + 1):
             # So that a type has one colour in all runs of its model.
-            self._colours.update(zip(self._listed_types, style.COLOURS, strict=False))
+            self._colours.update(zip(listed_types(self.model), style.COLOURS, strict=False))
         add_colours(self._colours, paths)
         return {x: self._colours[x] for x in paths.types}
 
@@ -187,15 +199,11 @@ class Subject:
             return []
         return [(colours[x], style.name_of(x)) for x in named]
 
-    @property
-    def _listed_types(self) -> Iterable[Any]:
-        return self.model.mutation.names or range(self.model.mutation.type_count or 0)
-
     @cached_property
     def _order(self) -> Any:
         """What sorts the types, where they have an order of their own."""
         if self.model.mutation.type_count is not None:
-            return {x: place for place, x in enumerate(self._listed_types)}.get
+            return {x: place for place, x in enumerate(listed_types(self.model))}.get
         return int if isinstance(self.model.mutation, Stepwise) else None
 
 
@@ -214,6 +222,11 @@ class SampleSubject(Subject):
     def moment(self, t: float) -> str:
         """A time in words, and which replicate this is."""
         return f"{super().moment(t)}, replicate {self.replicate}"
+
+
+def listed_types(model: Model) -> list[Hashable]:
+    """The types in their order, where the mutation model has finitely many."""
+    return [*(model.mutation.names or range(model.mutation.type_count or 0))]
 
 
 def _upsets(change: At, end: float) -> bool:
