@@ -183,15 +183,23 @@ def test_steps_before_the_mutant_are_taken_once():
     assert times.count(1) == times.count(2) == 1 < times.count(2.1)
 
 
-def test_the_condition_bears_on_attributes_that_drifted_before_the_mutant_came():
+class SparesTheHardy(fv.Policy):
+    def choose(self, population, rng):
+        parent, victim = int(10 * rng.random()), int(10 * rng.random())
+        return None if population.t > 20 and population.individuals[victim].beta < 0 else (parent, victim)
+
+
+@pytest.mark.parametrize("by_policy", [False, True])
+def test_the_condition_bears_on_attributes_that_drifted_before_the_mutant_came(by_policy):
     class Hardy(fv.Individual):
         def __init__(self, model):
             super().__init__(model)
             self.beta = -5 * (self.index % 2)
 
     # Either value fixes with chance 1/2. With β = −5 nobody dies, and with 0 the mutant survives with chance 1/10.
-    changes = [At(20, selection=fv.Viability("beta", bounds=(-5, 0)), introduce=1)]
-    runs = [one_mutant(10, initial={0: 10}, agent_class=Hardy, changes=changes, dt=10, rng=seed) for seed in range(100)]
+    by_selection = {"changes": [At(20, selection=fv.Viability("beta", bounds=(-5, 0)), introduce=1)]}
+    rules = {"policy": SparesTheHardy(), "changes": [At(20, introduce=1)]} if by_policy else by_selection
+    runs = [one_mutant(10, initial={0: 10}, agent_class=Hardy, **rules, dt=10, rng=seed) for seed in range(100)]
     hardy = sum(pop.run(40, surviving=1).individuals[0].beta < 0 for pop in runs)
     assert stats.binomtest(hardy, 100, 10 / 11).pvalue > 1e-3
 
