@@ -16,6 +16,7 @@ _STEPS = np.array([size << doubling for doubling in range(9) for size in (24, 32
 _CHEAP_STEPS = 512
 _MOST_SECONDS = 20.0  # by the plan's count, not the clock, for one locus on one grid
 _CELLS_A_CALL = 50_000
+_FEW_LOCI, _MOST_REMEMBERED = 20, 20_000
 
 
 class AlleleCounts:
@@ -39,6 +40,8 @@ class AlleleCounts:
         central = np.minimum(np.maximum(lowest, 0.5), highest)
         # The greatest sin u that a locus visits.
         self._extent = 2 * np.sqrt(central * (1 - central))
+        # The searches for n and for s, and the tests, ask for many of the same values.
+        self._remembered: dict[tuple[object, ...], tuple[np.ndarray, np.ndarray] | None] = {}
 
     @on_one_thread
     def log_likelihood(
@@ -53,11 +56,15 @@ class AlleleCounts:
         focuses, levels = self._first_grids(loci, forces)
         for focus in np.unique(focuses).tolist():
             waiting = focuses == focus
-            for level in range(levels[waiting].min(), len(_STEPS)):
+            for refinement, level in enumerate(range(levels[waiting].min(), len(_STEPS))):
                 rows = np.flatnonzero(waiting & (levels <= level))
                 if not len(rows):
                     continue
-                found = self._on_grid(loci[rows], forces, grid_of(int(_STEPS[level]), focus))
+                grid = grid_of(int(_STEPS[level]), focus)
+                key = forces, focus, level, refinement, loci[rows].tobytes()
+                found = self._remembered.get(key) or self._on_grid(loci[rows], forces, grid, refinement)
+                if len(rows) <= _FEW_LOCI and len(self._remembered) < _MOST_REMEMBERED:
+                    self._remembered[key] = found
                 if found is None:
                     break
                 new, positive = found
@@ -112,10 +119,12 @@ class AlleleCounts:
         logs = self._powers[codes] @ np.array([grid.log_x, grid.log_x[::-1], np.ones(len(grid.x))])
         return np.exp(logs, out=np.zeros_like(logs), where=logs > -640)
 
-    def _on_grid(self, loci: np.ndarray, forces: Forces, grid: Grid) -> tuple[np.ndarray, np.ndarray] | None:
+    def _on_grid(
+        self, loci: np.ndarray, forces: Forces, grid: Grid, refinement: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
         """log |likelihood| and whether the likelihood came out positive; None if that would take too long."""
         band, start = grid.generator(forces), grid.start(self.initial)
-        planned = plan(band, self.gaps, len(loci))
+        planned = plan(band, self.gaps, len(loci), _implicit_steps(forces, self.gaps, refinement))
         if planned.seconds > _MOST_SECONDS * len(loci):
             return None
         moves = transitions(band, self.gaps, len(loci), planned)
@@ -142,7 +151,7 @@ class AlleleCounts:
         band, gaps, first = grid.generator(forces), np.diff(times), self.first[locus]
         chances = np.ones((len(times), len(grid.x)))
         chances[np.searchsorted(times, self.generations[first:])] = self._chances(self._codes[locus, first:], grid)
-        planned = plan(band, gaps, 1)
+        planned = plan(band, gaps, 1, _implicit_steps(forces, gaps, 4))
         forward, backward = (transitions(way, gaps, 1, planned) for way in (transposed(band), band))
         weights, future = chances.copy(), np.ones(len(grid.x))
         weights[0] *= grid.start(self.initial)
@@ -158,6 +167,14 @@ class AlleleCounts:
         below = np.maximum.accumulate(np.cumsum(np.pad(weights, ((0, 0), (1, 0))), axis=1), axis=1)
         limits = [np.interp([tail, 1 - tail], row, edges) for row in below]
         return np.column_stack([np.clip(weights @ grid.x, 0, 1), limits])
+
+
+def _implicit_steps(forces: Forces, gaps: np.ndarray, refinement: int) -> int:
+    """The implicit steps for a gap. They grow with each refinement, so that two grids also differ by their error."""
+    gap, h = float(gaps.max()), forces.dominance
+    push = abs(forces.s) * (1 if h is None else max(abs(h), abs(1 - h)))
+    # In a step, selection may move the frequency by a part of the spread that drift gives it over the whole gap.
+    return math.ceil((6 + push * math.sqrt(forces.n * gap) / 2) * 1.5**refinement)
 
 
 @jit

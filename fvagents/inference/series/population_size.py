@@ -20,6 +20,7 @@ from fvagents.inference.series.search import Curves, Evaluate, lattice_step
 
 _SOME_LOCI, _MANY_LOCI, _MOST_LOCI = 20, 200, 2000
 _HOPELESS = 60  # a fall of the log likelihood beyond which its value does not matter
+_TOO_LARGE = 15  # the same for a size above the estimate
 # The sizes over which tests are averaged, in steps from the estimate. The smallest p-values come from small sizes.
 _OFFSETS = np.array([-48, -32, -24, -16, -12, -9, *range(-7, 8), 9, 12])
 
@@ -102,7 +103,7 @@ def _estimated(
     # Where the likelihood stays flat up to infinity, the posterior lies lower.
     centre = np.minimum(used, np.maximum(found.low, 0) + 2)[:, None]
     nodes = np.clip((np.rint(centre / step) + _OFFSETS) * step, 0, top)
-    logs = np.column_stack([curves.at(column, found.height - _HOPELESS) for column in nodes.T])
+    logs = _at_nodes(curves, nodes, used, found.height)
     # Jeffreys's prior for log n, if the path were a Brownian motion whose k-th wave is sampled with equal noise.
     information = np.zeros(nodes.shape)
     for wave in range(2, min(max(int(times.max()), 3), 100)):
@@ -110,6 +111,21 @@ def _estimated(
         information += share**2 * (wave < np.maximum(times, 3))[:, None]
     weights = softmax(logs, axis=1) * np.sqrt(information) * np.gradient(nodes, axis=1)
     return Sizes(limits, used, nodes, weights / weights.sum(axis=1, keepdims=True))
+
+
+def _at_nodes(curves: Curves, nodes: np.ndarray, peak: np.ndarray, height: np.ndarray) -> np.ndarray:
+    """The log likelihood at each of the rising nodes, or -inf once it is negligible above the peak.
+
+    Those sizes add nothing to a p-value, and would need the finest grids.
+    """
+    logs, points, going = np.empty(nodes.shape), nodes[:, 0], np.ones(len(nodes), bool)
+    for column, wanted in enumerate(nodes.T):
+        points = np.where(going, wanted, points)
+        floor = height - np.where(points > peak, _TOO_LARGE, _HOPELESS)
+        values = curves.at(points, floor)
+        going &= (points <= peak) | (values > floor)
+        logs[:, column] = np.where(going, values, -np.inf)
+    return logs
 
 
 def _restricted(profiles: Profiles, loci: np.ndarray, at: np.ndarray, floor: np.ndarray | float) -> np.ndarray:

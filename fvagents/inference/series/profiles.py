@@ -10,13 +10,14 @@ import numpy as np
 
 from fvagents.inference.series.grid import Forces
 from fvagents.inference.series.guesses import rough_s
-from fvagents.inference.series.likelihood import AlleleCounts
+from fvagents.inference.series.likelihood import TOLERANCE, AlleleCounts
 from fvagents.inference.series.search import Curves, equal_rows
 
 S, N, DOMINANCE = range(3)
 LARGEST_S = 5.0
 # A nuisance parameter's search need only pass its peak.
 _PAST_THE_PEAK = 0.05
+_MOST_STALLS, _PROGRESS = 4, 20.0
 
 
 def coordinate_of_n(n: np.ndarray | float) -> np.ndarray:
@@ -28,7 +29,7 @@ class Profiles:
     """The likelihood of the counts. A dominance of NaN is to be estimated, which makes its axis `free`."""
 
     def __init__(self, data: AlleleCounts, dominance: float | None, mutation: tuple[float, float]) -> None:
-        self.data, self.dominance, self._mutation = data, dominance, mutation
+        self.data, self.dominance, self.mutation = data, dominance, mutation
         self.free = (S, DOMINANCE) if dominance is not None and math.isnan(dominance) else (S,)
         reach = max(math.ceil(2 * math.asinh(LARGEST_S * data.duration)), 4)
         self._unit = LARGEST_S / math.sinh(reach / 2)
@@ -43,7 +44,7 @@ class Profiles:
     def forces(self, point: Sequence[float]) -> Forces:
         """The forces at a row of coordinates."""
         s, n, h = (float(self.value(axis, np.clip(point[axis], *self.ends[axis]))) for axis in (S, N, DOMINANCE))
-        return Forces(s, n, h if DOMINANCE in self.free else self.dominance, self._mutation)
+        return Forces(s, n, h if DOMINANCE in self.free else self.dominance, self.mutation)
 
     def at(
         self, loci: np.ndarray, points: np.ndarray, floor: np.ndarray | float, *, thorough: bool = False
@@ -84,3 +85,28 @@ class Profiles:
             s, error = rough_s(self.data, loci, self.value(N, points[:, N]), 0.5 if others else h)
             start, width = 2 * np.arcsinh(s / self._unit), 4 * error / np.hypot(s, self._unit)
         return Curves(evaluate, start, self.ends[axis], drop, width, floor)
+
+
+class ImpatientProfiles(Profiles):
+    """These give up on a locus that no grid has resolved anywhere, once its values stop rising.
+
+    A search would go on to chase the finest grid's noise, at great cost. Such a locus has infinite errors from then on.
+    """
+
+    def __init__(self, profiles: Profiles) -> None:
+        super().__init__(profiles.data, profiles.dominance, profiles.mutation)
+        count = len(self.data.counts)
+        self._resolved, self._best, self._stalls = np.zeros(count, bool), np.full(count, -np.inf), np.zeros(count, int)
+
+    def at(
+        self, loci: np.ndarray, points: np.ndarray, floor: np.ndarray | float, *, thorough: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._resolved[loci].all():
+            return super().at(loci, points, floor, thorough=thorough)
+        given_up = self._stalls[loci] >= _MOST_STALLS
+        values, errors = super().at(loci, points, np.where(given_up, np.inf, floor), thorough=thorough)
+        errors[given_up] = np.inf
+        self._resolved[loci[errors < TOLERANCE]] = True
+        self._stalls[loci[~self._resolved[loci] & (floor <= values) & (values < self._best[loci] + _PROGRESS)]] += 1
+        np.fmax.at(self._best, loci, np.where(floor <= values, values, -np.inf))
+        return values, errors

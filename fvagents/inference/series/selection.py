@@ -14,7 +14,7 @@ from fvagents._support.errors import InputError
 from fvagents.inference.series.guesses import observations
 from fvagents.inference.series.likelihood import TOLERANCE, AlleleCounts
 from fvagents.inference.series.population_size import Sizes, shared_size, sizes_of_each
-from fvagents.inference.series.profiles import DOMINANCE, LARGEST_S, N, Profiles, S
+from fvagents.inference.series.profiles import DOMINANCE, LARGEST_S, ImpatientProfiles, N, Profiles, S
 from fvagents.inference.series.search import Curves, lattice_step
 from fvagents.inference.series.selection_fit import SelectionFit, Settings
 from fvagents.theory.numerics.law import numbers
@@ -91,9 +91,10 @@ def fit_selection(
     table = pd.DataFrame(np.nan, names, [*columns, "log_likelihood", "error"])
     usable, points = np.flatnonzero(notes == ""), np.full((len(names), 3), np.nan)
     at_once = _LOCI_A_SEARCH if size and size.nodes.size == 1 else _LOCI_A_SEARCH // 5
+    impatient = ImpatientProfiles(profiles)
     for begin in range(0, len(usable), at_once):
         part = usable[begin : begin + at_once]
-        points[part], found = _search(profiles, part, size or sizes_of_each(profiles, part, drop), drop)
+        points[part], found = _search(impatient, part, size or sizes_of_each(profiles, part, drop), drop)
         table.iloc[part] = np.column_stack(np.broadcast_arrays(*(found[column] for column in table.columns)))
     if size:
         table[["n", "n_low", "n_high"]] = [n, np.nan, np.nan] if n else profiles.value(N, size.limits[0])

@@ -10,6 +10,7 @@ from scipy import integrate, linalg, optimize, stats
 import fvagents as fv
 from fvagents import InputError
 from fvagents.inference import fit_selection
+from fvagents.inference.series import likelihood, transitions
 
 # Two coat-colour alleles in ancient horses (Ludwig et al. 2009), at five years a generation.
 HORSE_TIMES = -np.array([20000, 13100, 3700, 2800, 1100, 500]) / 5
@@ -72,6 +73,41 @@ def test_a_vast_population_follows_the_logistic_curve(counts, size, s):
     x = 1 / (1 + np.exp(-odds[:, None] - s * times))
     expected = integrate.trapezoid(stats.binom.pmf(counts, size, x).prod(axis=1) * x[:, 0] * (1 - x[:, 0]), odds)
     assert fit_selection(times, counts, size, 1e14).log_likelihood_at(s) == pytest.approx(math.log(expected), abs=0.01)
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The number of points and the plan, for each grid on which a likelihood is computed."""
+    made = []
+
+    def plan(band, *arguments):
+        made.append((band.shape[1], transitions.plan(band, *arguments)))
+        return made[-1][1]
+
+    monkeypatch.setattr(likelihood, "plan", plan)
+    return made
+
+
+LARGE_TIMES, LARGE_COUNTS = 10 * np.arange(5), [2010, 2200, 3150, 3420, 4490]
+
+
+@pytest.mark.parametrize(("n", "h", "options"), [(1000, None, {}), (200, 1.4, {"mutation": (1e-3, 1e-2)})])
+def test_implicit_steps_agree_with_the_exact_ways(monkeypatch, plans, n, h, options):
+    fit, values = fit_selection(LARGE_TIMES, LARGE_COUNTS, 10**4, n, h, **options), [-0.05, 0, 0.03, 0.1]
+    plans.clear()
+    logs, trajectory = fit.log_likelihood_at(values), fit.trajectory.to_numpy()
+    assert sum(plan.implicit > 0 for _, plan in plans) >= 2 * len(values)
+    monkeypatch.setattr(transitions, "_IMPLICIT_NS", math.inf)
+    exact = fit_selection(LARGE_TIMES, LARGE_COUNTS, 10**4, n, h, **options)
+    assert logs == pytest.approx(exact.log_likelihood_at(values), abs=1e-4)
+    assert trajectory == pytest.approx(exact.trajectory.to_numpy(), abs=1e-5)
+
+
+def test_large_samples_spend_no_fine_grids_on_sizes_that_they_rule_out(plans):
+    fit = fit_selection(LARGE_TIMES, LARGE_COUNTS, 10**4)
+    assert fit.n_interval[1] < 10**4
+    assert len(plans) < 700
+    assert max(points for points, _ in plans) < 2000
 
 
 def test_the_estimate_interval_and_test_are_those_of_the_likelihood():
@@ -177,9 +213,10 @@ def test_loci_without_information_say_so():
     assert "never seen" in str(fit) and "never seen" in str(fit[0])
 
 
-def test_counts_that_the_model_cannot_explain_get_no_estimate():
+def test_counts_that_the_model_cannot_explain_get_no_estimate(plans):
     fit = fit_selection([0, 1, 2], [100, 900, 100], 1000, 1e6)
     assert fit.note.startswith("no estimate") and np.isnan([fit.s, fit.p_value, fit.log_likelihood]).all()
+    assert sum(points > 8000 for points, _ in plans) < 20
 
 
 def test_samples_of_one_generation_are_pooled_in_any_order():
