@@ -17,6 +17,7 @@ from fvagents.theory.diffusion.lines_of_descent import SHORTEST_TIME, LinesOfDes
 _POOL = -1
 _MOST_CELLS = 2e7
 _MOST_KEPT = 500_000
+_MOST_AHEAD = 3000  # lines for which chances are tabled before they are needed
 # Levels are dropped once they are this far below the likeliest, in the logarithm: far below rounding.
 _NEGLIGIBLE = 300.0
 
@@ -52,19 +53,32 @@ class Observations:
 
 
 class Deaths:
-    """The log chances that n lines leave l after a wait."""
+    """The log chances that n lines leave l after a wait. It tables ahead for up to `ceiling` lines."""
 
-    def __init__(self, theta: float) -> None:
-        self._theta = theta
+    def __init__(self, theta: float, ceiling: int = 0) -> None:
+        self._theta, self._ceiling = theta, ceiling
         self._rows: dict[float, np.ndarray] = {}
+        self._wait, self._least, self._table = 0.0, 0, np.empty((0, 0))
 
     def table(self, wait: float, least: int, most: int) -> np.ndarray:
         """Row n - least, for n from `least` to `most`, with a column for each l up to `most`."""
         wait = max(float(f"{wait:.13g}"), SHORTEST_TIME)
-        if len(self._rows.get(wait, ())) <= most:
-            row = _uniformised(self._theta, wait, most)
-            self._rows[wait] = row if len(row) else LinesOfDescent(self._theta, wait, most).logpmf(np.arange(most + 1))
-        return _lower_rows(self._rows[wait], self._theta, least, most)
+        if wait != self._wait or least < self._least or most >= self._table.shape[1]:
+            if len(self._rows.get(wait, ())) <= most:
+                self._rows[wait] = self._row(wait, most)
+            row, self._wait, self._least = self._rows[wait], wait, least
+            self._table = _lower_rows(row, self._theta, least, max(most, min(len(row) - 1, _MOST_AHEAD)))
+        return np.ascontiguousarray(self._table[least - self._least : most + 1 - self._least, : most + 1])
+
+    def _row(self, wait: float, start: int) -> np.ndarray:
+        """The chances from so many lines, or more."""
+        ahead = start
+        if wait == self._wait:
+            # Regular times ask for one wait again and again, and the lines that outlast it add up.
+            ahead = max(start, min(start + int(2 / wait + 20 / math.sqrt(wait)), self._ceiling, _MOST_AHEAD))
+        if len(row := _uniformised(self._theta, wait, ahead)) or len(row := _uniformised(self._theta, wait, start)):
+            return row
+        return LinesOfDescent(self._theta, wait, ahead).logpmf(np.arange(ahead + 1))
 
 
 class Filter:
@@ -76,14 +90,19 @@ class Filter:
 
     def __init__(self, data: Observations, work: float, *, pooling: bool = False) -> None:
         self._data, self._pooling, self._work = data, pooling, work / max(len(data.times) - 1, 1)
-        self._deaths, self._seen = Deaths(data.theta), np.cumsum(data.counts, axis=0)
+        self._deaths, self._seen = Deaths(data.theta, int(data.counts[:-1].sum())), np.cumsum(data.counts, axis=0)
         self._new = (data.counts > 0) & (self._seen == data.counts)
+        self._reach = _reach(
+            np.ascontiguousarray(data.counts), self._seen, data.masses, data.times, data.theta, pooling
+        )
         self._kept = {0: Mixture(np.zeros(0, int), np.zeros((1, 0), np.int32), np.zeros(1))}
 
     def after(self, samples: int) -> Mixture:
         """The mixture after so many samples. Its weights sum to their chance, once all samples are in."""
         done = max(count for count in self._kept if count <= samples)
         mixture = self._kept[done]
+        if samples > self._reach:
+            raise TooLarge
         for i in range(done, samples):
             mixture = self._updated(self._waited(mixture, i, self._data.times[i]), i)
             if len(mixture.vectors) <= _MOST_KEPT and not self._pooling:
@@ -158,36 +177,47 @@ def joined(past: Mixture, future: Mixture, data: Observations, work: float) -> M
 
 @jit
 def _uniformised(theta: float, wait: float, start: int) -> np.ndarray:
-    """log d(start, ·) by a series of positive terms, which is quick for few lines. It is empty if they underflow."""
-    rates = np.arange(start + 1) * (np.arange(start + 1) + theta - 1) / 2 * wait
-    if rates[start] > 600:
+    """log d(start, ·) by a series of positive terms, for few lines or a short wait. It is empty if they overflow."""
+    lost = np.arange(start + 1.0)
+    rates = (start - lost) * (start - lost + theta - 1) / 2 * wait
+    if rates[0] > 600:
         return np.empty(0)
-    term = np.zeros(start + 2)
-    term[start] = 1.0
-    total, moving = term[:-1].copy(), np.append(rates[1:], 0.0)
-    for order in range(1, int(start + rates[start] + 9 * math.sqrt(rates[start]) + 20)):
-        share = 1 / order
-        for k in range(start + 1):
-            term[k] = ((rates[start] - rates[k]) * term[k] + moving[k] * term[k + 1]) * share
-            total[k] += term[k]
-    return np.log(total) - rates[start] if total.min() > 1e-280 else np.empty(0)
+    # The chance of losing j lines is divided by the product of their rates over j!, so that it cannot underflow.
+    total, term, last = np.zeros(start + 1), np.zeros(start + 2), np.zeros(start + 2)
+    total[0] = term[1] = 1.0
+    idle = int(rates[0] + 9 * math.sqrt(rates[0]) + 20)
+    for order in range(1, start + idle):
+        term, last, share = last, term, 1 / order
+        for j in range(np.uint64(max(order - idle, 0)), np.uint64(min(order, start) + 1)):
+            after = j + np.uint64(1)
+            term[after] = ((rates[0] - rates[j]) * last[after] + lost[j] * last[j]) * share
+            total[j] += term[after]
+    logs, log_scale = np.empty(start + 1), -rates[0]
+    for k in range(start + 1):
+        logs[start - k] = log_scale + math.log(total[k])
+        log_scale += math.log(rates[k] / (k + 1))
+    return logs
 
 
 @jit
 def _lower_rows(top: np.ndarray, theta: float, least: int, most: int) -> np.ndarray:
     """By Kolmogorov's two equations, λ_n d(n-1, l) = (λ_n - λ_l) d(n, l) + λ_{l+1} d(n, l+1), where nothing cancels."""
     table, row = np.full((most - least + 1, most + 1), -np.inf), top.copy()
+    # The ratios of neighbours follow the same rule, and spare an exponential for each entry.
+    ratios, factors = np.exp(top[1:] - top[:-1]), np.empty(len(top))
     for n in range(len(top) - 1, least - 1, -1):
         if n <= most:
             for left in range(n + 1):
                 table[n - least, left] = row[left]
-        for left in range(n if n > least else 0):
-            share = (left + 1) * (left + theta) / (n * (n - 1 + theta))
-            rest = (n - left) * (n + left - 1 + theta) / (n * (n - 1 + theta))
-            larger = max(row[left], row[left + 1])
-            row[left] = larger + math.log(
-                rest * math.exp(row[left] - larger) + share * math.exp(row[left + 1] - larger)
-            )
+        if n > least:
+            each = 1 / (n * (n - 1 + theta))
+            for left in range(n):
+                rest, share = (n - left) * (n + left - 1 + theta), (left + 1) * (left + theta)
+                factors[left] = (rest + share * ratios[left]) * each
+            for left in range(n - 1):
+                ratios[left] *= factors[left + 1] / factors[left]
+            for left in range(min(n, most + 1)):
+                row[left] += math.log(factors[left])
     return table
 
 
@@ -237,6 +267,28 @@ def advantage(masses: np.ndarray, later: np.ndarray) -> float:
     for j in range(len(masses)):
         total += math.log1p(1 / masses[j]) if later[j] and masses[j] else 0.0
     return total
+
+
+@jit
+def _reach(
+    counts: np.ndarray, seen: np.ndarray, masses: np.ndarray, times: np.ndarray, theta: float, pooling: bool
+) -> int:
+    """The most samples that the filter can take in, by a lower bound on each wait's box. It spares hopeless work."""
+    highs = np.zeros(len(masses))
+    for i in range(len(times) - 1):
+        volume, forced = 1.0, 0
+        for j in range(len(masses)):
+            later = seen[-1, j] > seen[i, j]
+            highs[j] = (highs[j] + counts[i, j]) * (later or not pooling)
+            low = later and highs[j] > 0 and not masses[j]
+            volume, forced = volume * (highs[j] + 1 - low), forced + low
+        if volume > _MOST_CELLS:
+            return i + 1
+        # So many lines outlast the wait with a chance that is not negligible.
+        lasting = math.sqrt(theta**2 / 4 + _NEGLIGIBLE / 2 / (times[i + 1] - times[i])) - theta / 2
+        for j in range(len(masses)):
+            highs[j] = min(highs[j], max(np.floor(lasting) - forced, 0.0))
+    return len(times)
 
 
 @jit
@@ -333,7 +385,8 @@ def _spread(
         for c in range(here.shape[1]):
             top = max(top, scales[c] + deaths[columns - 1 - c, level])
         for c in range(here.shape[1]):
-            stops[c] = math.exp(scales[c] + deaths[columns - 1 - c, level] - top)
+            log_stop = scales[c] + deaths[columns - 1 - c, level] - top
+            stops[c] = math.exp(log_stop) if log_stop > -700 else 0.0  # An underflow is slow.
         stopped = np.dot(here, stops[: here.shape[1]])
         for i in range(len(here)):
             weights[begin + i] = top + math.log(stopped[i]) if stopped[i] > 0 else -np.inf

@@ -250,6 +250,8 @@ class _Search:
 
     def __init__(self, data: Samples, given: dict[str, float | None], effort: _Effort) -> None:
         self._given, self._starts = given, {"theta": 0.0, "pace": -1.0}
+        # For each parameter, where it peaked at each value of the other.
+        self._peaks: dict[str, dict[float, float]] = {name: {} for name in given}
         self._units = {"theta": 1.0, "pace": (len(data.times) - 1) / (np.ptp(data.times) or 1)}
         self._at = cache(lambda theta, pace: _log_likelihood(data.under(theta, pace), effort)[0])
 
@@ -257,20 +259,23 @@ class _Search:
         """The estimate, its interval, and the nearest value within the range searched."""
         if (value := self._given[name]) is not None:
             return value, None, value
-        found = self._curve(name, self._given, drop).estimate(bend=0.3)
+        found = self._curve(name, self._given, drop, self._starts[name]).estimate(bend=0.3)
+        self._starts[name] = float(np.clip(found.at[0], *_RANGES[name]))
         at, low, high = (float(self._units[name] * 4.0 ** point[0]) for point in (found.at, found.low, found.high))
-        return at, (low, high), float(self._units[name] * 4.0 ** np.clip(found.at[0], *_RANGES[name]))
+        return at, (low, high), float(self._units[name] * 4.0 ** self._starts[name])
 
-    def _curve(self, name: str, held: dict[str, float | None], drop: float) -> Curves:
+    def _curve(self, name: str, held: dict[str, float | None], drop: float, start: float) -> Curves:
         def evaluate(_: np.ndarray, points: np.ndarray, __: np.ndarray) -> np.ndarray:
             return np.array([self._highest(held | {name: self._units[name] * math.pow(4, points[0])})])
 
-        return Curves(evaluate, np.array([self._starts[name]]), _RANGES[name], drop, width=0.25)
+        return Curves(evaluate, np.array([start]), _RANGES[name], drop, width=0.25, stride=4)
 
     def _highest(self, held: dict[str, float | None]) -> float:
+        given = [value for value in held.values() if value is not None]
         for name, value in held.items():
             if value is None:
-                (at,), (height,) = self._curve(name, held, 0.05).peak(bend=1.0)
-                self._starts[name] = float(np.clip(at, -4, 4))
+                other, peaks = math.log(given[0]), self._peaks[name]
+                start = peaks[min(peaks, key=lambda known: abs(known - other))] if peaks else self._starts[name]
+                (peaks[other],), (height,) = self._curve(name, held, 0.05, start).peak(bend=1.0)
                 return height
-        return self._at(held["theta"], held["pace"])
+        return self._at(*given)

@@ -49,8 +49,10 @@ class MeasureLaw:
         if self.exact or not self.values:
             return 0.0
         chances = np.array([self._types.chance(value) for value in self.values])
-        means = (self.counts + self._theta * chances) / (self._theta + self._levels)[:, None]
-        parts = (self.weights[:, None] * (means - self.weights @ means)).reshape(ISLANDS, -1, len(chances)).sum(axis=1)
+        shares = np.split(self.weights / (self._theta + self._levels), ISLANDS)
+        islands = zip(shares, np.split(self.counts, ISLANDS), strict=True)
+        sums = np.array([share @ counts + share.sum() * self._theta * chances for share, counts in islands])
+        parts = sums - np.outer(self.weights.reshape(ISLANDS, -1).sum(axis=1), sums.sum(axis=0))
         return float(parts.std(axis=0, ddof=1).max() * math.sqrt(ISLANDS))
 
     def mean(self, value: Hashable) -> float:

@@ -18,6 +18,7 @@ from fvagents.inference.series.dual import Deaths, Mixture, Observations, advant
 
 ISLANDS = 20  # independent runs, whose spread gives the error
 _NEGLIGIBLE = 100.0
+_FADED = -40.0  # the log chance below which lines that no later sample needs are taken to have ended
 # A step takes in a sample, and then waits, or meets the lines of the later samples. Those steps are taken in reverse.
 _WAIT, _JOIN, _REVERSED = range(3)
 
@@ -53,23 +54,31 @@ def sampled(data: Observations, index: int, particles: int, rng: np.random.Gener
     messages, starts, total = _messages(chain, tilts)
     each, types = -(-particles // ISLANDS), len(data.masses)
     checks.fits_in_memory("the particles", 16.0 * ISLANDS * each * types, "use fewer particles")
-    lines = at_index = np.zeros((ISLANDS * each, types), np.int32)
+    # `lines` has a row for each of the `alive` types only, which are few of all that a long series has seen.
+    alive, lines = np.zeros(0, int), np.zeros((0, ISLANDS * each), np.int32)
     logs, ancestors = np.full((ISLANDS, each), total - math.log(ISLANDS * each)), np.arange(ISLANDS * each)
+    at_index = np.zeros((types, ISLANDS * each), np.int32)
     for step, coupling in enumerate(couplings):
+        parents = np.arange(ISLANDS * each)
         if step:
             parents, logs = _resampled(logs, rng)
-            lines, ancestors = lines[parents], ancestors[parents]
+        # Later samples' lines arise from nothing, as those steps are taken in reverse.
+        arising = chain.counts[step] > 0 if step < index else chain.sizes[step + 1] > 1
+        earlier, alive = alive, np.union1d(alive[lines.any(axis=1)], np.flatnonzero(arising))
+        lines, ancestors = _inherited(lines, earlier, alive, parents), ancestors[parents]
         if step == index:
-            at_index, ancestors = lines + data.counts[index].astype(np.int32), np.arange(len(lines))
-        before = lines.sum(axis=1)
-        _draw(chain, step, tilts, messages, starts, lines, rng)
+            at_index[alive], ancestors = lines, np.arange(ISLANDS * each)
+        before = lines.sum(axis=0)
+        _draw(chain, step, tilts, messages, starts, alive, lines, rng)
         if step == index:
-            at_index += lines
-        after = lines.sum(axis=1)
+            at_index[alive] += lines
+        after = lines.sum(axis=0)
         inside = (before < coupling.shape[0]) & (after < coupling.shape[1])
         gains = np.where(inside, coupling[before * inside, after * inside], -np.inf)
         logs = logs + (gains - slopes[step, 0] * before - slopes[step, 1] * after).reshape(logs.shape)
-    return Mixture(np.arange(types), at_index[ancestors], logs.ravel())
+    for j in np.flatnonzero(chain.sizes[index : index + 2].max(axis=0) + data.counts[index] > 1):
+        at_index[j] = at_index[j, ancestors] + data.counts[index, j]
+    return Mixture(np.arange(types), at_index.T, logs.ravel())
 
 
 def _resampled(logs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +93,7 @@ def _resampled(logs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
 
 def _chain_through(data: Observations, index: int) -> tuple[_Chain, list[np.ndarray], np.ndarray]:
     """The chain, each step's log coupling by the levels before and after, and a first guess at the levels."""
-    deaths, backward = Deaths(data.theta), len(data.times) - 1 - index
+    deaths, backward = Deaths(data.theta, int(data.counts.sum())), len(data.times) - 1 - index
     left_sizes, left, left_levels = _side(data, index, deaths)
     right_sizes, right, right_levels = _side(data.reversed(), backward, deaths)
     theta, total = data.theta, data.counts[index].sum()
@@ -107,21 +116,23 @@ def _chain_through(data: Observations, index: int) -> tuple[_Chain, list[np.ndar
 def _side(data: Observations, waits: int, deaths: Deaths) -> tuple[list[np.ndarray], list[np.ndarray], list[float]]:
     """The sizes, couplings and likeliest levels over the first waits."""
     sizes, couplings, levels, cap = [np.ones(len(data.masses), np.int64)], [], [0.0], 0
-    seen = np.cumsum(data.counts, axis=0)
+    seen, lasting = np.cumsum(data.counts, axis=0), np.zeros(len(data.masses))
     for i in range(waits):
         total, later = int(data.counts[i].sum()), seen[-1] > seen[i]
         checks.fits_in_memory("the chances of the lines of descent", 32.0 * cap * (cap + total), "use smaller samples")
         table = deaths.table(data.times[i + 1] - data.times[i], total, cap + total)
         forced = int(np.count_nonzero(later & (seen[i] > 0) & (data.masses == 0)))
-        n = np.arange(cap + 1)[:, None]
         cap = int(
             np.flatnonzero(table[-1] >= table[-1, forced:].max() - _NEGLIGIBLE - advantage(data.masses, later))[-1]
         )
-        left = np.arange(cap + 1)
-        choices = gammaln(n + total + 1) - gammaln(left + 1) - gammaln(np.maximum(n + total - left, 0) + 1)
-        couplings.append(table[:, : cap + 1] - choices + gammaln(data.theta + n) - gammaln(data.theta + n + total))
+        couplings.append(_coupling(table, total, cap, data.theta))
         levels.append(float(max(table[int(levels[-1])].argmax(), forced)))
-        sizes.append(np.minimum(sizes[-1] + data.counts[i], cap + 1))
+        # A line of a type that is not seen again lasts no better than one of this sample's would on their own.
+        share = np.exp(table[0]) @ np.arange(table.shape[1]) / total if total else 1.0
+        lasting = np.where(later, 0.0, lasting + math.log(max(share, 1e-300)))
+        log_mean = np.minimum(lasting + np.log(np.maximum(seen[i], 1)), -1e-9)
+        most = np.minimum(cap, _FADED / log_mean).astype(np.int64)
+        sizes.append(np.minimum(sizes[-1] + data.counts[i], most + 1))
     return sizes, couplings, levels
 
 
@@ -163,6 +174,18 @@ def _plane(table: np.ndarray, row: float, column: float) -> np.ndarray:
     offsets, values = places - np.average(places, axis=0, weights=weights), window[tuple(places.T)]
     weighted = offsets.T * weights
     return np.linalg.solve(weighted @ offsets + 1e-9 * np.eye(2), weighted @ (values - values[0]))
+
+
+@jit
+def _coupling(deaths: np.ndarray, total: int, cap: int, theta: float) -> np.ndarray:
+    """The log factor that n lines and a sample of `total` share, when a wait leaves each number up to `cap`."""
+    log_factorials = np.array([math.lgamma(k + 1) for k in range(deaths.shape[1])])
+    coupling = np.full((len(deaths), cap + 1), -np.inf)
+    for n in range(len(deaths)):
+        shared = math.lgamma(theta + n) - math.lgamma(theta + n + total) - log_factorials[n + total]
+        for left in range(min(cap, n + total) + 1):
+            coupling[n, left] = deaths[n, left] + shared + log_factorials[left] + log_factorials[n + total - left]
+    return coupling
 
 
 @jit
@@ -222,7 +245,10 @@ def _messages(chain: _Chain, tilts: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     messages = np.zeros(chain.sizes.sum())
     for step in range(len(chain.kinds) - 1, -1, -1):
         for j in range(len(chain.masses)):
-            _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], messages[starts[step, j] :])
+            if chain.sizes[step, j] == chain.sizes[step + 1, j] == 1 and not chain.counts[step, j]:
+                messages[starts[step, j]] = messages[starts[step + 1, j]]
+            else:
+                _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], messages[starts[step, j] :])
     return messages, starts, messages[: len(chain.masses)].sum()
 
 
@@ -232,10 +258,25 @@ def _mean_levels(chain: _Chain, tilts: np.ndarray, messages: np.ndarray, starts:
     for j in range(len(chain.masses)):
         chances = np.ones(1)
         for step in range(len(chain.kinds)):
+            if chain.sizes[step, j] == chain.sizes[step + 1, j] == 1:
+                continue
             chances = np.dot(chances, _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], unused))
             for lines in range(len(chances)):
                 levels[step + 1] += lines * chances[lines]
     return levels
+
+
+@jit
+def _inherited(lines: np.ndarray, earlier: np.ndarray, alive: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """The parents' lines of the `earlier` types, in the rows of those now `alive`."""
+    inherited, row = np.zeros((len(alive), len(parents)), np.int32), 0
+    for old in range(len(earlier)):
+        while row < len(alive) and alive[row] < earlier[old]:
+            row += 1
+        if row < len(alive) and alive[row] == earlier[old]:
+            for particle in range(len(parents)):
+                inherited[row, particle] = lines[old, np.uint64(parents[particle])]
+    return inherited
 
 
 @jit
@@ -245,18 +286,19 @@ def _draw(
     tilts: np.ndarray,
     messages: np.ndarray,
     starts: np.ndarray,
+    alive: np.ndarray,
     lines: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
     """Take every particle through a step."""
     unused = np.empty(chain.sizes.max())
-    for j in range(len(chain.masses)):
-        if chain.sizes[step, j] == chain.sizes[step + 1, j] == 1:
-            continue
+    for place, j in enumerate(alive):
         table = _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], unused)
         for before in range(len(table)):
             for after in range(1, table.shape[1]):
                 table[before, after] += table[before, after - 1]
-        for particle in range(len(lines)):
-            row = table[lines[particle, j]]
-            lines[particle, j] = np.searchsorted(row, (1 - rng.random()) * row[-1])
+        own, stays_empty = lines[place], table[0, 0] == table[0, -1]
+        for particle in range(len(own)):
+            if own[particle] or not stays_empty:
+                row = table[own[particle]]
+                own[particle] = np.searchsorted(row, (1 - rng.random()) * row[-1])

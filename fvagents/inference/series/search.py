@@ -14,7 +14,7 @@ Evaluate = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 _MOST_HALVINGS = 24
 _MARGIN = 6.0
-_FLAT = 0.005
+_FLAT, _LEVEL = 0.005, 0.5
 
 
 class Estimate(NamedTuple):
@@ -29,8 +29,8 @@ class Estimate(NamedTuple):
 class Curves:
     """Functions on the range between two whole numbers, each searched from its own `start`.
 
-    A search walks both ways until the curve is `drop` below its best. Its steps begin near `width` and grow to 1.
-    Values below `floor` need not be accurate.
+    A search walks both ways until the curve is `drop` below its best. Its steps begin near `width` and grow to 1,
+    or to `stride` where the curve is nearly level. Values below `floor` need not be accurate.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class Curves:
         drop: float,
         width: np.ndarray | float = 1.0,
         floor: np.ndarray | float = -np.inf,
+        stride: int = 1,
     ) -> None:
         self._evaluate, self._ends, self._drop = evaluate, ends, drop
         self._known: dict[float, np.ndarray] = {}
@@ -49,16 +50,18 @@ class Curves:
         origin = np.clip(np.rint(start / first_step) * first_step, *ends)
         # Each curve's best point so far, its value, and a step that reaches the known points on both sides.
         self._centre, self._best, self._step = origin.copy(), np.full(len(start), -np.inf), first_step.copy()
-        self._values(self._all, origin)
-        for direction in (1, -1):
-            curves, points, steps = self._all, origin + direction * first_step, first_step
-            while (inside := (ends[0] <= points) & (points <= ends[1])).any():
-                curves, points, steps = curves[inside], points[inside], steps[inside]
-                going = self._values(curves, points) > self._best[curves] - drop
-                steps = np.where(points % (2 * steps), steps, np.minimum(2 * steps, 1))
+        at_origin, self._strides = self._values(self._all, origin), stride > 1
+        for direction, end in ((1, ends[1]), (-1, ends[0])):
+            curves, points, steps, values, going = self._all, origin, first_step, at_origin, origin != end
+            while going.any():
+                curves, steps, before = curves[going], steps[going], values[going]
+                points = np.clip(points[going] + direction * steps, *ends)
+                values = self._values(curves, points)
+                going = (values > self._best[curves] - drop) & (points != end)
+                longest = np.where(np.abs(values - before) < _LEVEL, stride, 1)
+                steps = np.minimum(np.where(points % (2 * steps), steps, 2 * steps), np.maximum(steps, longest))
                 moved = self._centre[curves] == points
                 self._step[curves[moved]] = steps[moved]
-                curves, points, steps = curves[going], (points + direction * steps)[going], steps[going]
 
     def peak(self, bend: float = 0.3, longest: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
         """Where each curve is highest, and its height.
@@ -76,7 +79,8 @@ class Curves:
             at[curves] = self._centre[curves] + shift * self._step[curves]
             height[curves] = self._best[curves] + np.where(fall < bend, fall * shift**2 / 2, 0)
             matters = self._best[curves] + fall > self._floor[curves]
-            curves = curves[((fall >= bend) | (self._step[curves] > longest)) & matters]
+            coarse = (self._step[curves] > longest) & ~(self._strides & (fall < _FLAT))
+            curves = curves[((fall >= bend) | coarse) & matters]
             if not len(curves):
                 break
         return at, height

@@ -225,9 +225,14 @@ def _tilted_time(d: float, n: float, theta: float, start: float) -> float:
 @kernel
 def _log_transform(s: complex, d: complex, n: float, theta: float, start: float) -> complex:
     """Both s and d = s + λ_n are given, since either can be too small to be had from the other."""
-    total = -cmath.log(d)
-    for steps in range(1, int(min(_DIRECT, start - n + 1))):
-        total += math.log((n + steps) * (n + steps - 1 + theta) / 2) - cmath.log(d + _gap(n, steps, theta))
+    total, count = -cmath.log(d), int(min(_DIRECT, start - n + 1))
+    # A few factors share each logarithm, as all of them together could overflow.
+    for first in range(1, count, 6):
+        rates, shifted = 1.0, 1.0 + 0j
+        for steps in range(first, min(first + 6, count)):
+            rates *= (n + steps) * (n + steps - 1 + theta) / 2
+            shifted *= d + _gap(n, steps, theta)
+        total += math.log(rates) - cmath.log(shifted)
     if start - n >= _DIRECT:
         centre, q = n + (theta - 1) / 2, cmath.sqrt((theta - 1) ** 2 / 4 - 2 * s)
         for far, sign in ((float(_DIRECT), 1), (start - n + 1, -1)):

@@ -10,6 +10,7 @@ from scipy import linalg, optimize, special, stats
 import fvagents as fv
 from fvagents._support.errors import InputError
 from fvagents.inference import FlemingViot, fit_selection
+from fvagents.inference.series import dual, fleming_viot, particles
 from fvagents.inference.series.dual import Deaths
 from fvagents.theory import LinesOfDescent
 
@@ -102,6 +103,16 @@ def test_the_table_of_deaths_is_accurate_far_into_its_tails(theta, wait, most):
         assert table[n] == pytest.approx(LinesOfDescent(theta, wait, n).logpmf(np.arange(most + 1)), abs=1e-8)
 
 
+@pytest.mark.parametrize("wait", [1e-6, 1e-3, 0.3])
+def test_tables_made_ahead_serve_later_requests(wait):
+    deaths = Deaths(1.5, ceiling=900)
+    for least, most in ((100, 100), (100, 200), (150, 300), (20, 310), (100, 900)):
+        table = deaths.table(wait, least, most)
+        for n in (least, most):
+            expected = LinesOfDescent(1.5, wait, n).logpmf(np.arange(most + 1))
+            assert table[n - least] == pytest.approx(expected, abs=1e-7)
+
+
 def test_a_value_seen_again_after_ages_keeps_its_tiny_chance():
     # Its one line survives with chance exp(-θt/2), and is then drawn with chance 1/(θ + 1).
     assert FlemingViot(4).filter([0, 1000], [["a"], ["a"]]).log_likelihood == pytest.approx(-2000 - math.log(5))
@@ -141,6 +152,39 @@ def test_many_types_fall_back_on_monte_carlo_and_are_the_same_backward():
     assert not forward.exact
     assert 0 < forward.error < 0.03
     assert forward.log_likelihood == pytest.approx(backward.log_likelihood, abs=6 * forward.error)
+
+
+def calls_of(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: calls.append(arguments) or function(*arguments))
+    return calls
+
+
+def test_a_long_series_forgets_the_types_that_are_gone_and_keeps_its_answers(monkeypatch):
+    times = np.arange(1, 121) / 2
+    samples = simulated(3, 3, times, 4)
+    exact, steps = FlemingViot(3).filter(times, samples), calls_of(monkeypatch, particles, "_draw")
+    series = FlemingViot(3).filter(times, samples, work=0, particles=4000)
+    assert exact.exact
+    assert series.log_likelihood == pytest.approx(exact.log_likelihood, abs=4 * series.error)
+    chain = steps[0][0]
+    assert np.count_nonzero(chain.sizes > 1, axis=1).max() < len(chain.masses) / 2
+    law, value = series.smoothed(30.2), samples[59][0]
+    more = FlemingViot(3).filter([*times, 30.2], [*samples, [value]])
+    assert law.mean(value) == pytest.approx(math.exp(more.log_likelihood - exact.log_likelihood), abs=4 * law.error)
+
+
+def test_the_exact_filter_is_not_begun_if_it_cannot_end(monkeypatch):
+    waits = calls_of(monkeypatch, dual, "_spread")
+    assert not FlemingViot(2).filter(np.arange(8) / 100, [list(range(10)) * 2] * 8, particles=200).exact
+    assert not waits
+
+
+def test_a_flat_likelihood_is_crossed_in_few_evaluations(monkeypatch):
+    evaluations = calls_of(monkeypatch, fleming_viot, "_log_likelihood")
+    fit = FlemingViot.fit(range(4), [{0: 10, 1: 10}] * 4, [0.5, 0.5])
+    assert (fit.theta, fit.pace_interval) == (math.inf, (0, math.inf))
+    assert len(evaluations) < 250
 
 
 def test_intervals_for_theta_cover_on_simulated_populations():
