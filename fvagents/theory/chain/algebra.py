@@ -26,18 +26,21 @@ def generator_of(rates: sparse.sparray) -> sparse.csr_array:
 
 
 def evolved(generator: sparse.csr_array, start: np.ndarray, t: float) -> np.ndarray:
-    """The law at time t, by uniformisation: a Poisson number of steps of a stochastic matrix."""
-    size, rate = len(start), float(-generator.diagonal().min())
+    """The law at time t from a start, or from each row of starts: a Poisson number of steps of a stochastic matrix."""
+    size, rate = start.shape[-1], float(-generator.diagonal().min())
     if not rate * t:
         return start
     step = sparse.eye_array(size, format="csr") + generator / rate
     np.maximum(step.data, 0, out=step.data)
     halvings = max(0, math.ceil(math.log2(rate) + math.log2(t)))
     # A dense product does about thirty operations in the time of one sparse one.
-    by_steps, by_squaring = rate * t * step.nnz * 4, (halvings + 1) * size**3 / 8 + 200 * size * step.nnz
+    rows = np.ascontiguousarray(start).reshape(-1, size)
+    by_steps, by_squaring = len(rows) * rate * t * step.nnz * 4, (halvings + 1) * size**3 / 8 + 200 * size * step.nnz
     _afford(min(by_steps, by_squaring), f"the law at t = {t:g}", "use a smaller n or t, or stationary()")
     if by_steps <= by_squaring:
-        return _mixed_steps(step.indptr, step.indices, step.data, start, _poisson_weights(rate * t))
+        weights = _poisson_weights(rate * t)
+        laws = [_mixed_steps(step.indptr, step.indices, step.data, row, weights) for row in rows]
+        return np.reshape(laws, start.shape)
     power, kernel = np.eye(size), np.zeros((size, size))
     for weight in _poisson_weights(math.ldexp(t, -halvings) * rate):
         kernel += weight * power

@@ -1,10 +1,9 @@
 """Exact laws of a few small demes, with migration and changes of size."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import combinations, permutations, product
 from typing import Any
 
@@ -14,14 +13,14 @@ from scipy import sparse
 
 from fvagents._support import checks
 from fvagents.theory.chain import algebra, model
+from fvagents.theory.chain.deme_events import Counts, Joint, acting, all_counts, migration_rates
 from fvagents.theory.chain.exact import Strengths
 from fvagents.theory.chain.laws import Size, StateLaw
 from fvagents.theory.chain.model import one_of, require
 from fvagents.theory.chain.questions import Chain, Initial
 from fvagents.theory.chain.rules import Rules
-from fvagents.theory.chain.states import State, subsets
+from fvagents.theory.chain.states import State
 
-Counts = tuple[int, ...]
 ByDeme = Strengths | Mapping[Any, Strengths] | None
 
 _EVENTS = ("n", "ancestors", "pulse", "introduce", "deme", "end")
@@ -171,7 +170,7 @@ class DemeChain(Chain):
                 space, theta, mutation, "moran", selection=selection, rho=rho, recombination=kernel, pace=pace
             )
             self._rules.append(rules)
-        self._counts = [[space.state(key).counts for key in space.keys()] for space in spaces]  # noqa: SIM118
+        self._counts = [all_counts(size, self._kinds) for size in self.n.values()]
         self.states = tuple(DemeState(names, counts) for counts in product(*self._counts))
         self._index = {state.counts: i for i, state in enumerate(self.states)}
         self._set_generator(self._generator_with(self._rules))
@@ -190,20 +189,11 @@ class DemeChain(Chain):
         return {self._names[_place(self._names, name)]: entry for name, entry in value.items()}
 
     def _generator_with(self, demes: list[Rules]) -> sparse.csr_array:
-        def acting(factors: dict[int, sparse.sparray]) -> sparse.csr_array:
-            """These matrices on their demes, while the other demes stay as they are."""
-            parts = (factors.get(d, sparse.eye_array(len(counts))) for d, counts in enumerate(self._counts))
-            return sparse.csr_array(reduce(lambda a, b: sparse.kron(a, b, format="csr"), parts))
-
         terms = [
-            acting({d: rules.generator({key: i for i, key in enumerate(rules.space.keys())})})
+            acting(self._counts, {d: rules.generator({key: i for i, key in enumerate(rules.space.keys())})})
             for d, rules in enumerate(demes)
         ]
-        for x in range(self._kinds):
-            shares = [sparse.diags_array([c[x] / sum(c) for c in counts]) for counts in self._counts]
-            arrivals = {d: _arrivals(self._counts[d], x) for d in {d for _, d in self._routes}}
-            terms += [rate / 2 * acting({e: shares[e], d: arrivals[d]}) for (e, d), rate in self._routes.items()]
-        return algebra.generator_of(sum(terms[1:], terms[0]))
+        return algebra.generator_of(sum(terms, migration_rates(self._counts, self._routes)))
 
     def _parts(self, deme: Hashable) -> list[State]:
         return [state.total if deme is None else state.deme(deme) for state in self.states]
@@ -225,7 +215,7 @@ class DemeChain(Chain):
         neutral = self._generator_with([replace(rules, selection=None, rho=0.0) for rules in self._rules])
         return self._equilibrium_of(neutral, self._rules[0].mutation, bool(self._rules[0].theta))
 
-    def _changed(self, law: np.ndarray, change: dict[str, Any]) -> tuple[Chain, np.ndarray]:
+    def _changed(self, laws: np.ndarray, change: dict[str, Any]) -> tuple[Chain, np.ndarray]:
         allowed = ("theta", "migration", *model.SELECTIONS, "intensity", "rho", *_EVENTS)
         arguments = model.replaced(self._arguments, change, allowed)
         events = {name: arguments.pop(name) for name in _EVENTS if name in change}
@@ -243,27 +233,24 @@ class DemeChain(Chain):
         arguments["n"] = sizes
         chain = DemeChain(**arguments)
 
-        # Each step names a deme, and gives the law of its new counts from those of all the demes.
-        unborn = ((0,) * self._kinds,) * len(founded)
-        laws = {state.counts + unborn: mass for state, mass in zip(self.states, law, strict=True)}
+        joint = Joint(laws, self._counts + [[(0,) * self._kinds]] * len(founded))
         for name in sorted(resized, key=lambda name: name not in founded):
             if name in founded:
                 ancestors = _shares("ancestors", events["ancestors"], self._names, exactly=True)
-                laws = _step(laws, names.index(name), _founded, resized[name], ancestors)
+                joint.redraw(names.index(name), resized[name], ancestors)
             else:
-                laws = _step(laws, names.index(name), _resized, resized[name])
+                joint.resize(names.index(name), resized[name])
         if events.keys() & {"pulse", "introduce"}:
             require("deme" in events or len(names) == 1, "pulse and introduce need a deme")
             place = _place(names, events.get("deme", names[0]))
             if "pulse" in events:
-                laws = _step(laws, place, _pulsed, _shares("pulse", events["pulse"], names, exactly=False))
+                joint.pulse(place, _shares("pulse", events["pulse"], names, exactly=False))
             if "introduce" in events:
                 new = checks.whole("introduce", events["introduce"], most=self._kinds - 1)
-                laws = _step(laws, place, _introduced, new)
-        after = np.zeros((len(chain.states), *law.shape[1:]))
-        for demes, mass in laws.items():
-            after[chain._index[tuple(c for name, c in zip(names, demes, strict=True) if name in sizes)]] += mass
-        return chain, after
+                joint.introduce(place, new)
+        if "end" in events:
+            joint.end(names.index(events["end"]))
+        return chain, joint.laws
 
 
 def _place(names: tuple[Hashable, ...], name: Hashable) -> int:
@@ -302,70 +289,3 @@ def _shares(what: str, chances: Any, names: tuple[Hashable, ...], exactly: bool)
     wanted = "1" if exactly else "at most 1"
     require(exactly - 1e-9 <= total <= 1 + 1e-9, f"{what} must sum to {wanted}; it sums to {total:.12g}")
     return shares
-
-
-def _arrivals(states: list[Counts], new: int) -> sparse.csr_array:
-    """The rates within a deme if each of its individuals takes this type at rate 1."""
-    index = {counts: i for i, counts in enumerate(states)}
-    rates = sparse.dok_array((len(states),) * 2)
-    for counts, i in index.items():
-        for after, chance in _introduced((counts,), 0, new):
-            rates[i, index[after]] += sum(counts) * chance
-    return rates.tocsr()
-
-
-Demes = tuple[Counts, ...]
-Outcomes = Iterator[tuple[Counts, float]]
-
-
-def _step(laws: dict[Demes, np.ndarray], place: int, rule: Any, *settings: Any) -> dict[Demes, np.ndarray]:
-    """The law after one deme's counts are drawn anew by a rule."""
-    after: dict[Demes, Any] = Counter()
-    for demes, mass in laws.items():
-        if mass.any():
-            for counts, chance in rule(demes, place, *settings):
-                after[*demes[:place], counts, *demes[place + 1 :]] += mass * chance
-    return after
-
-
-def _introduced(demes: Demes, place: int, new: int) -> Outcomes:
-    counts = demes[place]
-    for old, count in enumerate(counts):
-        if count:
-            yield tuple(c - (x == old) + (x == new) for x, c in enumerate(counts)), count / sum(counts)
-
-
-def _resized(demes: Demes, place: int, size: int) -> Outcomes:
-    counts = demes[place]
-    if size > sum(counts):
-        return _joined(counts, size - sum(counts), _mixture(demes, {place: 1.0}))
-    return ((sample.counts, p) for sample, p in State(counts, tuple(range(len(counts)))).samples(size))
-
-
-def _founded(demes: Demes, place: int, size: int, ancestors: dict[int, float]) -> Outcomes:
-    return _joined(demes[place], size, _mixture(demes, ancestors))
-
-
-def _pulsed(demes: Demes, place: int, sources: dict[int, float]) -> Outcomes:
-    size, share = sum(demes[place]), min(1.0, sum(sources.values()))
-    for gone in range(size + 1):
-        if chance := math.comb(size, gone) * share**gone * (1 - share) ** (size - gone):
-            newcomers = _mixture(demes, sources) if gone else []
-            for kept, p in _resized(demes, place, size - gone):
-                yield from ((counts, chance * p * q) for counts, q in _joined(kept, gone, newcomers))
-
-
-def _mixture(demes: Demes, shares: dict[int, float]) -> list[float]:
-    """The law of the type of a uniform individual of a deme that is drawn in proportion to these shares."""
-    return np.average([np.divide(demes[d], sum(demes[d])) for d in shares], 0, [*shares.values()]).tolist()
-
-
-def _joined(counts: Counts, number: int, chances: list[float]) -> Outcomes:
-    """The counts after so many newcomers, whose types are independent with these chances."""
-    for added in subsets((number,) * len(counts), number):
-        if all(chances[x] for x, c in enumerate(added) if c):
-            logs = (c * math.log(chances[x]) - math.lgamma(c + 1) for x, c in enumerate(added) if c)
-            yield (
-                tuple(a + b for a, b in zip(counts, added, strict=True)),
-                math.exp(math.lgamma(number + 1) + sum(logs)),
-            )

@@ -201,19 +201,19 @@ class ExactChain(Chain):
         jumps = algebra.stationary_law(algebra.generator_of(self._draws @ arrivals)) @ self._draws
         return self._law(jumps if at_jumps else jumps / self._wait_rates)
 
-    def _changed(self, law: np.ndarray, change: dict[str, Any]) -> tuple[Chain, np.ndarray]:
+    def _changed(self, laws: np.ndarray, change: dict[str, Any]) -> tuple[Chain, np.ndarray]:
         require("n" not in change, "a change of size needs a DemeChain, which may have one deme")
         settings = {name: value for name, value in change.items() if name != "introduce"}
         allowed = ("theta", *model.SELECTIONS, "intensity", "homozygote", "least_weight", "rho", "introduce")
         chain = ExactChain(**model.replaced(self._arguments, settings, allowed)) if settings else self
         if "introduce" not in change:
-            return chain, law
-        space, after = self._space, np.zeros_like(law)
+            return chain, laws
+        space, after = self._space, np.zeros_like(laws)
         new = checks.whole("introduce", change["introduce"], most=space.kinds - 1)
         new += space.kinds * self.n * space.infinite  # a label that nobody has
         for key, i in self._index.items():
             for victim in space.victims(key):
-                after[self._index[space.replaced(key, victim, new)]] += law[i] * victim.number / self.n
+                after[:, self._index[space.replaced(key, victim, new)]] += laws[:, i] * victim.number / self.n
         return chain, after
 
     def _build_pending_jumps(self) -> None:

@@ -52,7 +52,9 @@ class StateLaw:
         Returns:
             A number, or an array of that shape.
         """
-        return np.tensordot(self.probabilities, np.array(self._values(statistic), dtype=float), 1)[()]
+        # A statistic such as F_ST may be NaN in states that have no chance.
+        possible, values = self.probabilities > 0, np.array(self._values(statistic), dtype=float)
+        return np.tensordot(self.probabilities[possible], values[possible], 1)[()]
 
     def given(self, condition: Condition) -> "StateLaw":
         """The law given that a condition holds.

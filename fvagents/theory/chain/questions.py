@@ -135,8 +135,8 @@ class Chain(ABC):
         return self._passage(reached | (np.bincount(self._state_of_phase, in_reach) == 0), start, "the stop")
 
     @abstractmethod
-    def _changed(self, law: np.ndarray, change: dict[str, Any]) -> tuple["Chain", np.ndarray]:
-        """The chain after a change, and the law on its states. Further axes of the law are carried along."""
+    def _changed(self, laws: np.ndarray, change: dict[str, Any]) -> tuple["Chain", np.ndarray]:
+        """The chain after a change, and what each row of `laws` becomes on its states."""
 
     @abstractmethod
     def _start_from(self, initial: Initial) -> np.ndarray:
@@ -202,17 +202,17 @@ class Chain(ABC):
             events.append((checks.number("the time of a change", settings.pop("t"), least=0), "change", settings))
         events += [(t, "sample", size) for t, size in takes] + [(end, "end", None)]
         chain, now = self, 0.0
-        laws: dict[tuple[Any, ...], np.ndarray] = {(): self._start(initial) @ self._draws}
+        series: list[tuple[Any, ...]] = [()]
+        laws = (self._start(initial) @ self._draws)[None]
         for t, kind, value in sorted((event for event in events if event[0] <= end), key=lambda event: event[0]):
-            laws = {seen: algebra.evolved(chain.generator, law, t - now) for seen, law in laws.items()}
-            now = t
+            laws, now = algebra.evolved(chain.generator, laws, t - now), t
             if kind == "change":
-                chain, columns = chain._changed(np.column_stack([*laws.values()]), value)
-                laws = dict(zip(laws, columns.T.copy(), strict=True))
+                chain, laws = chain._changed(laws, value)
             elif kind == "sample":
                 chances = chain._sample_chances(value, len(laws))
-                laws = {(*seen, sample): law * p for seen, law in laws.items() for sample, p in chances.items()}
-        return chain, laws
+                series = [(*seen, sample) for seen in series for sample in chances]
+                laws = (laws[:, None] * np.array([*chances.values()])).reshape(len(series), -1)
+        return chain, dict(zip(series, laws, strict=True))
 
     def _sample_chances(self, size: Size, series: int) -> dict[Hashable, np.ndarray]:
         """The chance of each sample in each phase."""

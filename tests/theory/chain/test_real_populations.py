@@ -12,6 +12,7 @@ import pytest
 from scipy.integrate import quad
 from scipy.linalg import expm
 from scipy.special import beta
+from scipy.stats import binom
 
 from fvagents._support.errors import InputError
 from fvagents.theory import DemeChain, ExactChain
@@ -164,6 +165,17 @@ def test_games_genotypes_and_recombination_stay_within_their_deme():
     assert_same(chain.at(0.3, {"a": [0, 0, 1], "b": [0, 1], "c": [1]}).of("counts"), law)
 
 
+def test_a_pulse_between_large_demes_is_binomial():
+    chain = DemeChain({"a": 100, "b": 120}, 0, base=EVEN)
+    law = chain.at(0, {"a": {0: 60, 1: 40}, "b": {0: 120}}, [{"t": 0, "pulse": {"a": 0.3}, "deme": "b"}])
+    assert_same(law.of(lambda state: state.counts[1][1]), dict(enumerate(binom.pmf(range(121), 120, 0.12))))
+
+
+def test_a_mean_ignores_undefined_values_in_states_that_have_no_chance():
+    law = DemeChain({"a": 2, "b": 2}, 1, base=EVEN, migration=1).at(0, {"a": {0: 2}, "b": {1: 2}})
+    assert law.mean("fst") == 1
+
+
 def test_founding_pulses_and_endings_draw_each_individual_independently():
     chain = DemeChain({"a": 4, "b": 2, "c": 2}, 0, base=EVEN, migration={("a", "b"): 1}, fitness={"a": [1, 2]})
     start = {"a": {0: 3, 1: 1}, "b": {1: 2}, "c": [0, 1]}
@@ -180,6 +192,7 @@ def test_founding_pulses_and_endings_draw_each_individual_independently():
     assert_same(after("d", n={"d": 3}, ancestors={"a": 0.8, "b": 0.2}, end="a"), ones(0.4, 0.4, 0.4))
     assert_same(after("c", pulse={"a": 0.4, "b": 0.1}, deme="c"), ones(0.2, 0.7))
     assert_same(after("c", pulse={"a": 1}, deme="c"), ones(0.25, 0.25))
+    assert_same(after("c", pulse={"c": 0.4, "b": 0.1}, deme="c"), ones(0.3, 0.8))
     assert_same(after("c", introduce=1, deme="c"), {1: 0.5, 2: 0.5})
     assert_same(chain.at(0, start, [{"t": 0, "end": "a"}]).of("counts"), {((0, 2), (1, 1)): 1})
 
