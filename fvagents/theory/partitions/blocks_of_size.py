@@ -1,6 +1,7 @@
 """The law of M_j, the number of blocks of size j in a partition of n items."""
 
 import math
+from abc import abstractmethod
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -24,7 +25,28 @@ _MOST_SIEVED = 100
 _MOST_PAIRED = 600  # the same for j = 1, where parity matters
 
 
-class BlocksOfSize(MassLaw):
+class FallingMomentsLaw(MassLaw):
+    """A law whose moments come from its falling factorial moments, which are known in many digits."""
+
+    @abstractmethod
+    def _falling_moments(self, order: int) -> list[Any]:
+        """E M(M-1)...(M-r+1) for each r up to the order."""
+
+    def var(self) -> float:
+        return self._variance
+
+    @cached_property
+    def _variance(self) -> float:
+        low, high = self.support()
+        _, first, second = self._falling_moments(2)
+        return float(second + first - first**2) if low < high else 0.0
+
+    def _moment(self, order: int, centre: float) -> float:
+        moments = self._falling_moments(order)
+        return float(power_from_factorials(moments, moments[0] * centre, -1))
+
+
+class BlocksOfSize(FallingMomentsLaw):
     """The law of the number of blocks of size j among n items.
 
     `EwensPitman.blocks_of_size` makes one. It has the methods of a frozen scipy.stats law.
@@ -46,15 +68,6 @@ class BlocksOfSize(MassLaw):
             return 0.0
         return float(expected_counts(*self._first[:2], FIRST_ITEM, self._n - 1, np.array(float(self._j))))
 
-    def var(self) -> float:
-        return self._variance
-
-    @cached_property
-    def _variance(self) -> float:
-        low, high = self.support()
-        _, first, second = self._falling_moments(2)
-        return float(second + first - first**2) if low < high else 0.0
-
     def _is_possible(self, r: int) -> bool:
         """Whether the items outside r blocks of size j can avoid forming another."""
         left, species = self._n - r * self._j, self._species - r
@@ -67,10 +80,6 @@ class BlocksOfSize(MassLaw):
     def _falling_moments(self, order: int) -> list[Any]:
         context = self._context(order + 1)
         return [_falling_moment(context, self._first, self._n, self._j, r) for r in range(order + 1)]
-
-    def _moment(self, order: int, centre: float) -> float:
-        moments = self._falling_moments(order)
-        return float(power_from_factorials(moments, moments[0] * centre, -1))
 
     def _find_masses(self) -> Masses:
         check_size("n", self._n)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from fvagents._support.errors import InputError
-from fvagents.theory.numerics.masses import STEPS_OF_MASSES, Masses, MassLaw
+from fvagents.theory.numerics.masses import STEPS_OF_MASSES, Masses
 from fvagents.theory.numerics.special import (
     log_rising_ratio,
     log_size_weight,
-    power_from_factorials,
     precise,
     precise_size_weight,
     precise_stepped,
 )
+from fvagents.theory.partitions.blocks_of_size import FallingMomentsLaw
 from fvagents.theory.partitions.sampling_formula import expected_counts
 from fvagents.theory.partitions.size_transform import Transform, log_coefficients
 from fvagents.theory.partitions.spectrum import Spectrum
@@ -26,7 +26,7 @@ _MOST_DRAWS = 10**9
 _MOST_PRODUCTS = 10**7
 
 
-class BlocksOfSizeGiven(MassLaw):
+class BlocksOfSizeGiven(FallingMomentsLaw):
     """The law of the number of blocks of size j, old or new, after m draws beyond a sample.
 
     `EwensPitman.blocks_of_size(m, j, given=counts)` makes one. It has the methods of a frozen scipy.stats law.
@@ -59,19 +59,6 @@ class BlocksOfSizeGiven(MassLaw):
     def mean(self) -> float:
         return float(expected_counts(*self._state[:2], self._sample, self._m, np.array(float(self._j))))
 
-    def var(self) -> float:
-        return self._variance
-
-    @cached_property
-    def _variance(self) -> float:
-        low, high = self.support()
-        _, first, second = self._falling_moments(2)
-        return float(second + first - first**2) if low < high else 0.0
-
-    def _moment(self, order: int, centre: float) -> float:
-        moments = self._falling_moments(order)
-        return float(power_from_factorials(moments, moments[0] * centre, -1))
-
     def _falling_moments(self, order: int) -> list[Any]:
         """E M(M-1)...(M-r+1) up to the order: r! times the chance, summed over sets of r blocks, that all reach j."""
         state, m, j = self._state, self._m, self._j
@@ -81,13 +68,16 @@ class BlocksOfSizeGiven(MassLaw):
         # The chance depends on a set of old blocks only by their number, their total size and a product of weights.
         sets: dict[tuple[int, int], Any] = defaultdict(int, {(0, 0): context.one})
         old = {size: repeats for size, repeats in self._within_reach.items() if size}
+        span = max(old, default=0) - min(old, default=0)
+        growing = sum(min(c * span + 1, math.comb(len(old) + c, c)) for c in range(min(order, sum(old.values()))))
+        if growing * len(old) > _MOST_PRODUCTS:
+            raise InputError(f"the sample has too many sizes below j for a moment of order {order}; use expect")
         for size, repeats in old.items():
-            if len(sets) * len(old) > _MOST_PRODUCTS:
-                raise InputError(f"the sample has too many sizes below j for a moment of order {order}; use expect")
             weight = context.rf(size - alpha, j - size) / context.factorial(j - size)
-            for (count, items), product in list(sets.items()):
+            factors = [math.comb(repeats, more) * weight**more for more in range(min(repeats, order) + 1)]
+            for (count, items), product in [entry for entry in sets.items() if entry[0][0] < order]:
                 for more in range(1, min(repeats, order - count) + 1):
-                    sets[count + more, items + more * size] += product * math.comb(repeats, more) * weight**more
+                    sets[count + more, items + more * size] += product * factors[more]
         size_weight, moments = precise_size_weight(context, state.alpha, j), [context.zero] * (order + 1)
         for (count, items), product in sets.items():
             for r in range(count, min(order, count + state.room, (m + items) // j) + 1):

@@ -206,7 +206,13 @@ class EwensPitman:
             A number, or an array.
         """
         sample, items = as_spectrum(given), numbers("m", m)
-        beyond = self.new_blocks(np.maximum(items - sample.n, 0), sample.n, sample.k).mean()
+        further = np.maximum(items - sample.n, 0)
+        if is_single(*self._parameters) and sample.n:
+            # A curve may have very many points, and a law for each would cost far more than its mean.
+            state = UrnState.given(*self._parameters, sample.n, sample.k)
+            beyond = elementwise(lambda m: state.mean_new_blocks(item_count("m", m)) if m else 0.0, further)
+        else:
+            beyond = self.new_blocks(further, sample.n, sample.k).mean()
         return sample.rarefaction(np.minimum(items, sample.n)) + beyond
 
     def unseen_mass(self, n: ArrayLike, k: ArrayLike) -> Any:

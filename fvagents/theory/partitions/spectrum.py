@@ -109,11 +109,22 @@ class Spectrum:
 
 @jit
 def _rarefied(sizes: np.ndarray, repeats: np.ndarray, n: int, chosen: np.ndarray) -> np.ndarray:
-    means = np.zeros(chosen.size)
+    means, k = np.zeros(chosen.size), repeats.sum()
     for place, m in enumerate(chosen):
+        log_missed, last, left = 0.0, 0, k
         for i, size in enumerate(sizes):
-            log_missed = -log_rising_ratio(n - size - m + 1, float(size), m) if size + m <= n else -np.inf
+            # The larger types are all but sure to be found.
+            if size + m > n or log_missed < -40:
+                break
+            # Each size's chance of being missed extends the last one's.
+            if size - last > 8:
+                log_missed -= log_rising_ratio(n - size - m + 1, float(size - last), m)
+            else:
+                for gone in range(last, size):
+                    log_missed -= np.log1p(m / (n - gone - m))
             means[place] -= repeats[i] * np.expm1(log_missed)
+            last, left = size, left - repeats[i]
+        means[place] += left
     return means
 
 
