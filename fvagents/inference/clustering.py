@@ -43,20 +43,25 @@ def _improve(labels: np.ndarray, members: np.ndarray, costs: np.ndarray, room: i
     while changed:
         changed = False
         for i in range(len(labels)):
-            _count(sizes, overlaps, members[i], labels[i], -1)
+            own = labels[i]
             # Only the clusters in use, and one empty one, need trying.
             used = room
-            while used > labels[i] + 1 and used > 1 and not sizes[used - 1] and not sizes[used - 2]:
+            while used > own + 1 and not sizes[used - 1] and sizes[used - 2] == (used - 2 == own):
                 used -= 1
             for c in range(used):
                 changes[c] = steps[sizes[c]]
+            staying = steps[sizes[own] - 1]
             for other in members[i]:
+                staying -= share * steps[overlaps[other, own] - 1]
+                row = overlaps[other]
                 for c in range(used):
-                    changes[c] -= share * steps[overlaps[other, c]]
-            best = changes[:used].argmin()
-            if changes[best] < changes[labels[i]] - 1e-9:
+                    changes[c] -= share * steps[np.uint32(row[c])]
+            changes[own] = staying
+            best = int(changes[:used].argmin())
+            if changes[best] < staying - 1e-9:
+                _count(sizes, overlaps, members[i], own, -1)
+                _count(sizes, overlaps, members[i], best, 1)
                 labels[i], changed = best, True
-            _count(sizes, overlaps, members[i], labels[i], 1)
         changed = changed or _merge(labels, sizes, overlaps, costs, share)
     loss = 0.0
     for c in range(room):
@@ -77,16 +82,20 @@ def _count(sizes: np.ndarray, overlaps: np.ndarray, others: np.ndarray, cluster:
 def _merge(labels: np.ndarray, sizes: np.ndarray, overlaps: np.ndarray, costs: np.ndarray, share: float) -> bool:
     """Merge each cluster into an earlier one, if that lowers the loss."""
     merged = False
-    for a in range(len(sizes)):
+    for a in np.flatnonzero(sizes):
+        # The draws' clusters that miss this one add nothing, and for a small one they are nearly all.
+        meeting = np.flatnonzero(overlaps[:, a])
         for b in range(a + 1, len(sizes)):
             if sizes[a] and sizes[b]:
                 change = costs[sizes[a] + sizes[b]] - costs[sizes[a]] - costs[sizes[b]]
-                for row in overlaps:
-                    change -= share * (costs[row[a] + row[b]] - costs[row[a]] - costs[row[b]])
+                for other in meeting:
+                    first, second = overlaps[other, a], overlaps[other, b]
+                    change -= share * (costs[first + second] - costs[first] - costs[second])
                 if change < -1e-9:
                     for row in overlaps:
                         row[a], row[b] = row[a] + row[b], 0
                     for i in range(len(labels)):
                         labels[i] = a if labels[i] == b else labels[i]
                     sizes[a], sizes[b], merged = sizes[a] + sizes[b], 0, True
+                    meeting = np.flatnonzero(overlaps[:, a])
     return merged

@@ -136,10 +136,10 @@ class MixturePosterior:
     def co_clustering(self) -> np.ndarray:
         """The share of draws in which each two observations are in one cluster."""
         checks.fits_in_memory("the table of all pairs", 9.0 * len(self.y) ** 2, "compare columns of labels")
-        shared = np.zeros((len(self.y),) * 2)
-        for labels in self.labels:
-            shared += labels[:, None] == labels
-        return shared / len(self.labels)
+        shared, by_observation = np.empty((len(self.y),) * 2), np.ascontiguousarray(self.labels.T)
+        for i in range(len(self.y)):
+            _set_shares(by_observation, i, shared)
+        return shared
 
     def clustering(
         self, loss: Literal["variation of information", "binder"] = "variation of information"
@@ -367,6 +367,16 @@ def _add_predictive(
         share = (theta + k * prior.alpha if c == k else 1.0) / (theta + len(z))
         for j in range(len(points)):
             total[j] += share * math.exp(_log_student(students, c, points[j]))
+
+
+@kernel
+def _set_shares(labels: np.ndarray, i: int, shared: np.ndarray) -> None:
+    """The share of draws in which observation i is with each earlier one. `labels` has a column for each draw."""
+    for j in range(i + 1):
+        together = 0
+        for draw in range(labels.shape[1]):
+            together += labels[i, draw] == labels[j, draw]
+        shared[i, j] = shared[j, i] = together / labels.shape[1]
 
 
 @kernel

@@ -75,12 +75,13 @@ def _genepop(text: str) -> Reader:
         for name, comma, genotypes in (line.rpartition(",") for line in population.splitlines()):
             people += [(f"pop={number}", name.strip(), [])] if comma else []
             if genotypes.strip().lower() not in ("", "pop"):
-                people[-1][2].extend(genotypes.split())  # An individual's genotypes may run on over lines.
+                people[-1][2].append(genotypes)  # An individual's genotypes may run on over lines.
     # The title takes the first line that is not blank, unless the loci need that line.
     lines = [line for line in head.splitlines() if line.strip()]
     loci, more = ([name.strip() for line in lines[i:] for name in line.split(",") if name.strip()] for i in (1, 0))
-    loci = more if len(more) == len(people[0][2]) and not head.partition("\n")[0].strip() else loci
-    for _, name, calls in people:
+    loci = more if len(more) == len(_calls(people[0][2])) and not head.partition("\n")[0].strip() else loci
+    for _, name, lines in people:
+        calls = _calls(lines)
         if len(calls) != len(loci) or not re.fullmatch(r"( (\d{2,4}|\d{6}))+", " " + " ".join(calls)):
             need = f"a genotype of 2, 3, 4 or 6 digits for each of the {len(loci)} loci below the title"
             raise InputError(f"the Genepop individual {name!r:.40} needs {need}; it has {' '.join(calls)!r:.100}")
@@ -91,7 +92,7 @@ def _genepop(text: str) -> Reader:
             raise Doubt("its loci cannot be pooled", *({"column": [name]} for name in loci if not options.column))
         locus = loci.index(choice("--column", wanted.pop(), loci))
         kept = {choice("--where", where.lower(), dict.fromkeys(pop for pop, *_ in people)) for where in options.where}
-        calls = [genotypes[locus] for pop, _, genotypes in people if pop in kept or not kept]
+        calls = [_calls(lines, locus + 1)[locus] for pop, _, lines in people if pop in kept or not kept]
         halves = ([call] if len(call) < 4 else [call[: len(call) // 2], call[len(call) // 2 :]] for call in calls)
         counts = Counter(int(allele) for half in halves for allele in half)
         how = f"the alleles of Genepop locus {loci[locus]!r}, in {', '.join(sorted(kept)) or 'all populations'}."
@@ -99,6 +100,11 @@ def _genepop(text: str) -> Reader:
         return np.array(list(counts.values()), dtype=int), how
 
     return read
+
+
+def _calls(lines: list[str], first: int = -1) -> list[str]:
+    """An individual's genotypes, or so many and then the rest. Kept apart, they would take far more memory."""
+    return " ".join(lines).split(maxsplit=first)
 
 
 def _read_run(file: Path, options: Options) -> Found:
