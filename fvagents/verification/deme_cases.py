@@ -18,10 +18,10 @@ from fvagents.theory.chain.demes import DemeChain
 from fvagents.verification import statistics
 from fvagents.verification.case import Case, Finding, joined
 
-_BASE = [0.7, 0.3]
+BASE, MATRIX = [0.7, 0.3], [[0.1, 0.9], [0.4, 0.6]]
 _SIZES, _START = {"A": 4, "B": 2}, {"A": {0: 3, 1: 1}, "B": {1: 2}}
-_ROUTES = {("A", "B"): 3.0, ("B", "A"): 0.8}
-_DIPLOID, _GENOTYPES, _PAYOFF = [[9, -2], [-2, 5]], [[0.3, 2.0], [2.0, 0.0]], [[0.2, 3], [1, 0.5]]
+ROUTES = {("A", "B"): 3.0, ("B", "A"): 0.8}
+DIPLOID, GENOTYPES, _PAYOFF = [[9, -2], [-2, 5]], [[0.3, 2.0], [2.0, 0.0]], [[0.2, 3], [1, 0.5]]
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Setting:
         return DemeChain(**self.chain_arguments()).at(self.t, self.start, self.changes).of("counts")
 
     def chain_arguments(self) -> dict[str, Any]:
-        return {"n": _SIZES, "theta": 0.9, "migration": _ROUTES, "base": _BASE} | self.exact
+        return {"n": _SIZES, "theta": 0.9, "migration": ROUTES, "base": BASE} | self.exact
 
     def arguments(self) -> dict[str, Any]:
-        usual = {"n": _SIZES, "theta": 0.9, "migration": _ROUTES, "mutation": FiniteAlleles(_BASE)}
+        usual = {"n": _SIZES, "theta": 0.9, "migration": ROUTES, "mutation": FiniteAlleles(BASE)}
         return usual | {"initial": self.start} | self.simulated
 
 
@@ -75,7 +75,7 @@ def _experiment(setting: Setting, engine: str, size: int, rng: np.random.Generat
 def settings() -> dict[str, Setting]:
     three, apart = {"A": 3, "B": 1, "C": 2}, {"A": {0: 3}, "B": {1: 1}, "C": {0: 1, 1: 1}}
     islands = {"n": three, "migration": 1.5}
-    matrix, loci = [[0.1, 0.9], [0.4, 0.6]], {"theta": 0, "base": [0.25] * 4, "n": {"A": 3, "B": 2}}
+    loci = {"theta": 0, "base": [0.25] * 4, "n": {"A": 3, "B": 2}}
     resizes = [(0.05, "A", 2), (0.15, "B", 5), (0.3, "A", 7), (0.42, "B", 1), (0.46, "B", 4)]
     bottleneck = [(0.1, 2), (0.2, 9), (0.27, 12), (0.3, 5)]
     return {
@@ -83,8 +83,8 @@ def settings() -> dict[str, Setting]:
         "islands": Setting("three demes, one of one, and one rate", islands, islands, start=apart),
         "start": Setting(
             "the default start, with mutation by a matrix",
-            {"mutation": MatrixMutation(matrix)},
-            {"base": None, "matrix": matrix},
+            {"mutation": MatrixMutation(MATRIX)},
+            {"base": None, "matrix": MATRIX},
             start=None,
             t=0,
             leaps=False,
@@ -92,16 +92,16 @@ def settings() -> dict[str, Setting]:
         "fertility": Setting("one selection everywhere", {"selection": Fertility([7, -2])}, {"fertility": [7, -2]}),
         "viability-diploid": Setting(
             "viability in one deme, and diploid selection in the other",
-            {"selection": {"A": Diploid(_DIPLOID), "B": Viability([-2, 9])}},
-            {"diploid": {"A": _DIPLOID}, "viability": {"B": [-2, 9]}},
+            {"selection": {"A": Diploid(DIPLOID), "B": Viability([-2, 9])}},
+            {"diploid": {"A": DIPLOID}, "viability": {"B": [-2, 9]}},
         ),
         "game-fitness": Setting(
             "a game in one deme, and diploid Fitness in the other",
-            {"selection": {"A": Game(_PAYOFF), "B": Fitness(_GENOTYPES)}},
-            {"game": {"A": _PAYOFF}, "fitness": {"B": _GENOTYPES}},
+            {"selection": {"A": Game(_PAYOFF), "B": Fitness(GENOTYPES)}},
+            {"game": {"A": _PAYOFF}, "fitness": {"B": GENOTYPES}},
         ),
         "diploid-fitness": Setting(
-            "one diploid Fitness everywhere", {"selection": Fitness(_GENOTYPES)}, {"fitness": _GENOTYPES}
+            "one diploid Fitness everywhere", {"selection": Fitness(GENOTYPES)}, {"fitness": GENOTYPES}
         ),
         "fitness-resizing": Setting(
             "one Fitness everywhere, given as a function, and five changes of size",
@@ -172,7 +172,7 @@ def _admixture(past: bool) -> Setting:
             {"name": "C", "ancestors": ["A", "B"], "proportions": [0.7, 0.3], "start_time": 1.2},
         ],
         "defaults": {"epoch": {"start_size": 3}},
-        "migrations": [{"source": e, "dest": d, "rate": rate / 12} for (e, d), rate in _ROUTES.items()],
+        "migrations": [{"source": e, "dest": d, "rate": rate / 12} for (e, d), rate in ROUTES.items()],
         "pulses": [{"sources": ["C", "A"], "dest": "B", "proportions": [0.4, 0.2], "time": 0.9}],
     }
     changes: list[dict[str, Any]] = [

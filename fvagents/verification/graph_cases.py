@@ -1,7 +1,7 @@
 """Life on a graph against the exact chain, node by node, and against the known chances of fixation."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -11,9 +11,7 @@ import numpy as np
 
 from fvagents.agents.population import Population
 from fvagents.collectors import tree_height
-from fvagents.forces.fitness import Fitness
 from fvagents.forces.mutation import FiniteAlleles, KernelMutation
-from fvagents.forces.selection import Selection
 from fvagents.policies.graph import OnGraph
 from fvagents.policies.graph_links import BIRTH_DEATH, DEATH_BIRTH, UPDATES
 from fvagents.theory.chain.exact import ExactChain
@@ -68,11 +66,6 @@ _LOG_TABLE = Alleles(
 )
 
 
-class _OwnType(Force):
-    def selection(self, kind_of: Callable[[Any], int]) -> Selection:
-        return Fitness()
-
-
 @dataclass(frozen=True)
 class Placed(Model):
     """A model on a graph, whose states list the types node by node. The chain is given the networkx graph itself."""
@@ -109,11 +102,11 @@ def cases() -> Iterator[Case]:
         "weighted/neutral": (TWO, None),
         "weighted/lethal": (TWO, Force("fitness", [0, 1])),
         "weighted/fitness-function": (ALLELES["infinite"], Force("fitness", [1, 4], "function")),
-        "weighted/log-table": (_LOG_TABLE, _OwnType("fitness", [1, math.exp(1.2)])),
+        "weighted/log-table": (_LOG_TABLE, Force("fitness", [1, math.exp(1.2)], "logs")),
         "weighted/attribute": (TWO, replace(fitness, form="attribute")),
         "directed/game": (TWO, game),
         "directed/wide-fitness": (TWO, Force("fitness", [1, 12])),
-        "directed/log-fitness": (_LOG_TYPES, _OwnType("fitness", [1, math.exp(1.2), 0])),
+        "directed/log-fitness": (_LOG_TYPES, Force("fitness", [1, math.exp(1.2), 0], "logs")),
         "directed/game-function": (ALLELES["kernel"], force("game", ALLELES["kernel"])),
         "rooted/fitness-function": (ALLELES["kernel"], Force("fitness", [1, 4, 0], "function")),
         "rooted/property": (TWO, replace(fitness, form="property")),

@@ -22,9 +22,7 @@ from fvagents.theory.chain.demes import DemeChain
 from fvagents.theory.chain.exact import ExactChain
 from fvagents.verification import deme_cases, statistics
 from fvagents.verification.case import Case, Finding, joined
-
-_BASE, _DIPLOID = [0.7, 0.3], [[9, -2], [-2, 5]]
-_ROUTES = {("A", "B"): 3.0, ("B", "A"): 0.8}
+from fvagents.verification.deme_cases import BASE, DIPLOID, GENOTYPES, MATRIX, ROUTES
 
 
 @dataclass(frozen=True)
@@ -76,24 +74,23 @@ def _against_chain(design: Design, size: int, rng: np.random.Generator) -> Findi
 def _of_one_population() -> dict[str, Design]:
     def design(text: str, simulated: dict[str, Any], exact: dict[str, Any], start: Any = None) -> Design:
         shared = {"n": 7, "theta": 1.5}
-        simulated, exact = shared | {"mutation": FiniteAlleles(_BASE)} | simulated, shared | {"base": _BASE} | exact
+        simulated, exact = shared | {"mutation": FiniteAlleles(BASE)} | simulated, shared | {"base": BASE} | exact
         return Design(f"{text}; 2 and then 5 of 7", simulated, exact, [(0.15, 2), (0.4, 5)], start)
 
-    start, matrix = {0: 5, 1: 2}, [[0.1, 0.9], [0.4, 0.6]]
-    genotypes, additive = [[0.3, 2.0], [2.0, 0.0]], [[1, 2], [2, 3]]
+    start, additive = {0: 5, 1: 2}, [[1, 2], [2, 3]]
     designs = {
         "matrix": design(
-            "mutation by a matrix", {"mutation": MatrixMutation(matrix)}, {"base": None, "matrix": matrix}, start
+            "mutation by a matrix", {"mutation": MatrixMutation(MATRIX)}, {"base": None, "matrix": MATRIX}, start
         ),
         "look-down": design("the neutral look-down", {"policy": LookDown()}, {"policy": "lookdown"}, start),
     }
     selections: dict[str, tuple[Any, dict[str, Any]]] = {
         "fertility": (Fertility([0, 8]), {"fertility": [0, 8]}),
         "viability": (Viability([-2, 9]), {"viability": [-2, 9]}),
-        "diploid": (Diploid(_DIPLOID), {"diploid": _DIPLOID}),
-        "function": (Diploid(lambda x, y: _DIPLOID[x][y], bounds=(-2, 9)), {"diploid": _DIPLOID}),
+        "diploid": (Diploid(DIPLOID), {"diploid": DIPLOID}),
+        "function": (Diploid(lambda x, y: DIPLOID[x][y], bounds=(-2, 9)), {"diploid": DIPLOID}),
         "fitness": (Fitness([1, 2.5]), {"fitness": [1, 2.5]}),
-        "genotypes": (Fitness(genotypes), {"fitness": genotypes}),
+        "genotypes": (Fitness(GENOTYPES), {"fitness": GENOTYPES}),
         "additive": (Fitness(additive), {"fitness": additive}),
     }
     policies: dict[str, tuple[Any, dict[str, Any], list[str]]] = {
@@ -143,7 +140,7 @@ def _of_survivors() -> dict[str, Design]:
         text: str, n: Any, start: Any, takes: Any, simulated: Any = (), exact: Any = (), changes: Any = ()
     ) -> Any:
         simulated = {"n": n, "theta": 0, "mutation": InfiniteAlleles(), **dict(simulated)}
-        return Design(text, simulated, {"n": n, "theta": 0, "base": _BASE, **dict(exact)}, takes, start, changes, 1)
+        return Design(text, simulated, {"n": n, "theta": 0, "base": BASE, **dict(exact)}, takes, start, changes, 1)
 
     recessive, two = [[0, 0], [0, 6]], {"A": 130, "B": 6}
     designs = {
@@ -179,7 +176,7 @@ def _of_survivors() -> dict[str, Design]:
             30,
             {0: 30},
             [(0.3, 5)],
-            {"theta": 0.5, "mutation": FiniteAlleles(_BASE), "selection": Fertility([0, 5])},
+            {"theta": 0.5, "mutation": FiniteAlleles(BASE), "selection": Fertility([0, 5])},
             {"theta": 0.5, "fertility": [0, 5]},
         ),
         "sources": design(
@@ -187,8 +184,8 @@ def _of_survivors() -> dict[str, Design]:
             {"A": 30, "B": 20},
             {"A": {0: 28, 1: 2}, "B": {0: 20}},
             [(0.3, {"A": 2, "B": 3})],
-            {"migration": _ROUTES, "changes": [At(0.1, introduce=1, deme="B"), At(0.25, introduce=1, deme="A")]},
-            {"migration": _ROUTES},
+            {"migration": ROUTES, "changes": [At(0.1, introduce=1, deme="B"), At(0.25, introduce=1, deme="A")]},
+            {"migration": ROUTES},
             [{"t": 0.1, "introduce": 1, "deme": "B"}, {"t": 0.25, "introduce": 1, "deme": "A"}],
         ),
         "demes": design(
@@ -196,8 +193,8 @@ def _of_survivors() -> dict[str, Design]:
             two,
             {"A": {0: 129, 1: 1}, "B": {0: 6}},
             [(0.4, {"B": 2, "A": 4})],
-            {"migration": _ROUTES, "selection": {"A": Fertility([0, 5])}, "changes": [At(0.3, n={"A": 40})]},
-            {"migration": _ROUTES, "fertility": {"A": [0, 5]}},
+            {"migration": ROUTES, "selection": {"A": Fertility([0, 5])}, "changes": [At(0.3, n={"A": 40})]},
+            {"migration": ROUTES, "fertility": {"A": [0, 5]}},
             [{"t": 0.3, "n": {"A": 40}}],
         ),
     }
@@ -207,7 +204,7 @@ def _of_survivors() -> dict[str, Design]:
 def _of_whole_populations() -> dict[str, tuple[str, Any, dict[str, Any], dict[str, Any]]]:
     sweep = {"mutation": FiniteAlleles([1, 0]), "selection": Fitness([1, 1.2]), "changes": [At(0, introduce=1)]}
     balanced = Fitness([[0.8, 1], [1, 0.9]])
-    demes = {"migration": _ROUTES, "mutation": FiniteAlleles(_BASE), "changes": [At(0.03, n={"B": 40})]}
+    demes = {"migration": ROUTES, "mutation": FiniteAlleles(BASE), "changes": [At(0.03, n={"B": 40})]}
     return {
         "sweep": (
             "20 of n = 500, halfway through a sweep at s = 0.2",
