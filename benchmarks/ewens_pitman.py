@@ -116,6 +116,20 @@ def features() -> Iterator[Feature]:
         70_000,
         lambda m: masses,
     )
+    # Each of some 50 batches of chances sums 1000 terms, with a complex logarithm for each size up to j.
+    sample = MODEL.sample_spectrum(10**7, 1)
+    yield _feature(
+        "blocks_of_size.interval given a sample, by j",
+        lambda j: MODEL.blocks_of_size(10**7, j, given=sample).interval(0.9),
+        20,
+        lambda j: 50 * 1000 * j * 5e-8,
+    )
+    yield _feature(
+        "rarefaction and its extension",
+        lambda points: MODEL.rarefaction(np.linspace(0, 2 * sample.n, points).round(), sample),
+        3000,
+        lambda points: 1e-6 * points,  # Some 30 sizes are neither sure to be found nor to be missed.
+    )
     yield _feature("discovery", lambda m: MODEL.discovery(np.arange(m), 500, 90), 700, lambda m: 3e-6 * m)
     yield _feature("curve of means", lambda n: MODEL.blocks(np.arange(n)).mean(), 700, lambda n: 5e-6 * n)
     yield _feature("rate", lambda x: MODEL.rate(np.linspace(0, 0.5, x), j=2), 70, lambda x: 2e-4 * x)

@@ -1,5 +1,6 @@
 """Reading counts, fitting, predicting and testing neutrality."""
 
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -52,6 +53,34 @@ def _reading(header: str, line: Callable[[int, int], str]) -> Callable[[int], Ca
     return prepare
 
 
+def command_on(text: str, command: str, *options: str) -> Callable[[], object]:
+    """A run of the command line on a file that holds this text."""
+    folder = tempfile.TemporaryDirectory()
+    Path(folder.name, "data.txt").write_text(text)
+    start = [sys.executable, "-m", "fvagents", command]
+    return lambda: subprocess.run([*start, Path(folder.name, "data.txt"), *options], check=True, capture_output=True)
+
+
+def _fasta(records: int) -> Callable[[], object]:
+    kinds = np.random.default_rng(1).zipf(1.3, records).tolist()
+    codes = (f"{kind:064b}".translate(str.maketrans("01", "AG")) for kind in kinds)
+    return command_on("".join(f">s{i}\n{code}\n" + f"{'ACGT' * 15}\n" * 15 for i, code in enumerate(codes)), "fit")
+
+
+def _genepop(loci: int) -> Callable[[], object]:
+    calls = np.minimum(np.random.default_rng(1).zipf(1.5, (1000, loci, 2)), 999) @ [1000, 1]
+    people = (f"i{i} , " + " ".join(f"{call:06}" for call in row) for i, row in enumerate(calls.tolist()))
+    return command_on("\n".join(["title", *(f"L{j}" for j in range(loci)), "Pop", *people]), "fit", "--column", "L7")
+
+
+def _mothur(types: int) -> Callable[[], object]:
+    chances = np.arange(1, types + 1) ** -1.3
+    counts = np.random.default_rng(1).multinomial(20_000, chances / chances.sum(), 100).tolist()
+    header = ["label", "Group", "numOtus", *(f"Otu{j:05}" for j in range(types))]
+    rows = [header, *([0.03, f"S{i}", types, *row] for i, row in enumerate(counts))]
+    return command_on("\n".join("\t".join(map(str, row)) for row in rows), "fit")
+
+
 def _on_sample(work: Callable[[Spectrum], object]) -> Callable[[int], Callable[[], object]]:
     def prepare(n: int) -> Callable[[], object]:
         spectrum = _sample(n)
@@ -70,6 +99,11 @@ def features() -> Iterator[Feature]:
 
     haplotypes = _reading("", lambda i, x: f">s{i}\n{'ACGT' * 50}{'A' * (x % 50)}")
     yield Feature("read FASTA", haplotypes, (3000, 30_000), lambda n: 1e-5 * n)
+
+    # The command starts in 0.6 s. It then passes a few times over each letter, at 10 ns in all, or each cell, at 100.
+    yield Feature("fvagents fit, FASTA of 1 kb, by records", _fasta, (3000, 30_000), lambda n: 0.6 + 1000 * 1e-8 * n)
+    yield Feature("fvagents fit, Genepop of 1000, by loci", _genepop, (200, 2000), lambda n: 0.6 + 1000 * 1e-7 * n)
+    yield Feature("fvagents fit, 100 mothur sites, by types", _mothur, (3000, 30_000), lambda n: 0.6 + 100 * 1e-7 * n)
 
     items = (70_000, 700_000)
     works = {

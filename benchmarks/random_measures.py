@@ -45,7 +45,9 @@ def _path_seconds(n: int) -> float:
 
 def features() -> Iterator[Feature]:
     yield from _chains()
+    yield from _demes()
     yield from _priors()
+    yield from _partition_paths()
     yield from _diffusion()
     for distance in (theory.wasserstein, theory.prohorov):
         yield Feature(distance.__name__, partial(_distance, distance), (30_000, 300_000), lambda k: k * 3e-7)
@@ -56,6 +58,23 @@ def features() -> Iterator[Feature]:
         lambda k: k * 1e-8,
     )
     yield Feature("mixture, 200 sweeps", _mixture, (700, 7000), lambda n: 200 * n * 3e-7)
+    # A visit weighs each cluster, at 20 ns, and at α = ½ there are about √n of them.
+    yield Feature(
+        "Pitman-Yor mixture, 200 sweeps", partial(_mixture, alpha=0.5), (700, 7000), lambda n: 200 * n**1.5 * 2e-8
+    )
+    yield Feature(
+        "mixture co_clustering, 200 draws",
+        lambda n: _mixture(n)().co_clustering,
+        (700, 2000),
+        lambda n: n**2 * (100 * 1e-10 + 3e-9),
+    )
+    # Each of six starts takes some five sweeps, in which every draw votes on every cluster.
+    yield Feature(
+        "Pitman-Yor mixture, Binder's clustering",
+        lambda n: partial(_mixture(n, 0.5)().clustering, "binder"),
+        (300, 3000),
+        lambda n: 30 * n * 200 * n**0.5 * 1e-9,
+    )
     for method in ("density", "density_interval"):
         yield Feature(
             f"mixture {method}, 200 draws",
@@ -84,6 +103,48 @@ def _chains() -> Iterator[Feature]:
         (60, 600),
         lambda n: 1e-3 + n**3 * 1e-9,
     )
+
+
+def _demes() -> Iterator[Feature]:
+    def chain(n: int) -> theory.DemeChain:
+        return theory.DemeChain({"a": n, "b": n}, 1, base=HALVES, migration=1)
+
+    def start(n: int) -> dict[str, dict[int, int]]:
+        return {"a": {0: n // 2, 1: n // 2}, "b": {0: n}}
+
+    def changing(n: int) -> Call:
+        changes = [{"t": 0, "pulse": {"a": 0.3}, "deme": "b"}, {"t": 0, "n": {"a": n // 2, "b": 2 * n}}]
+        return partial(chain(n).at, 0, chain(n).stationary(), changes)
+
+    # There are n² states, which take 2 µs each to list and have five moves. The band of the elimination is n wide.
+    sizes = (40, 120)
+    yield Feature("two demes, building", lambda n: partial(chain, n), sizes, lambda n: 5e-3 + n**2 * 2e-6)
+    yield Feature("two demes, stationary", lambda n: chain(n).stationary, sizes, lambda n: 1e-3 + n**4 * 3e-10)
+    yield Feature(
+        "two demes, law at t = 0.1",
+        lambda n: partial(chain(n).at, 0.1, start(n)),
+        sizes,
+        lambda n: 1e-3 + 0.1 * n**2 * 5 * n**2 * 1e-9,
+    )
+    # Each change lists the states again, and follows each of a deme's n states to n others.
+    yield Feature("two demes, a pulse and new sizes", changing, sizes, lambda n: 1e-2 + n**2 * (2 * 2e-6 + 3 * 1e-6))
+    yield Feature(
+        "two demes, samples of 5 from each",
+        lambda n: partial(chain(n).stationary().sample, {"a": 5, "b": 5}),
+        sizes,
+        lambda n: n**2 * 36 * 3e-7,
+    )
+
+
+def _partition_paths() -> Iterator[Feature]:
+    def path(steps: int, n: int | None) -> Call:
+        times = np.random.default_rng(1).random(steps).cumsum() / 100
+        return partial(theory.partition_path, 0.5, 1, times, n, rng=1)
+
+    # An uneven step finds some 20 chances of its lines, at 20 µs. A block takes 100 ns, and there are about 2√n.
+    yield Feature("partition_path, by uneven times", partial(path, n=10**4), (50, 500), lambda k: k * (4e-4 + 2e-5))
+    yield Feature("partition_path, by n", partial(path, 5), (10**8, 10**10), lambda n: 5 * (4e-4 + 2e-7 * n**0.5))
+    yield Feature("partition_path's limit, by times", partial(path, n=None), (30, 300), lambda k: k * (4e-4 + 1e-3))
 
 
 def _priors() -> Iterator[Feature]:
@@ -158,6 +219,6 @@ def _distance(distance: Callable[..., float], atoms: int) -> Call:
     return partial(distance, rng.normal(size=atoms), p, rng.normal(0.3, size=atoms), q)
 
 
-def _mixture(n: int) -> Call:
+def _mixture(n: int, alpha: float = 0) -> Call:
     rng = np.random.default_rng(1)
-    return partial(NormalMixture().fit, rng.normal(4 * rng.integers(2, size=n)), 200, burn_in=0, rng=1)
+    return partial(NormalMixture(alpha=alpha).fit, rng.normal(4 * rng.integers(2, size=n)), 200, burn_in=0, rng=1)

@@ -3,12 +3,17 @@
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special, stats
 
 from benchmarks.harness import Feature, Ratio, seconds
+from benchmarks.inference import command_on
+from fvagents import Population
 from fvagents.inference import FlemingViot, NormalMixture, fit_selection
+
+TENS = np.arange(0, 61, 10)
 
 
 def by_pairs(weights: np.ndarray, stops: np.ndarray, choose: np.ndarray) -> np.ndarray:
@@ -87,7 +92,9 @@ def selection_ratio(generations: np.ndarray, counts: np.ndarray, sizes: np.ndarr
     repeats = 20 if len(counts) == 1 else 2
     peer = seconds(dense_steps(generations, counts, sizes, 0.075, 10_000), repeats, warm=False)
     name = f"dense steps / selection likelihood, {len(counts)} {'locus' if len(counts) == 1 else 'loci'}"
-    return Ratio(name, 1e3 * peer, 1e3 * seconds(lambda: fit.log_likelihood_at(0.075), repeats), "ms", at_least=10)
+    fresh = (0.075 + i * 1e-9 for i in itertools.count())  # A fit remembers the values that it has computed.
+    ours = seconds(lambda: fit.log_likelihood_at(next(fresh)), repeats)
+    return Ratio(name, 1e3 * peer, 1e3 * ours, "ms", at_least=10)
 
 
 def ratios() -> Iterator[Ratio]:
@@ -104,12 +111,35 @@ def ratios() -> Iterator[Ratio]:
 
 
 def _scan(loci: int) -> Callable[[], object]:
-    rng, generations = np.random.default_rng(1), np.arange(0, 61, 10)
+    rng = np.random.default_rng(1)
     x, counts = rng.random(loci), []
     for generation in range(61):
-        counts += [rng.binomial(80, x)] * (generation in generations)
+        counts += [rng.binomial(80, x)] * (generation in TENS)
         x = rng.binomial(300, x) / 300
-    return lambda: fit_selection(generations, np.transpose(counts), 80, 300)
+    return lambda: fit_selection(TENS, np.transpose(counts), 80, 300)
+
+
+def _drifting(loci: int, generations: np.ndarray, size: int, n: int = 300) -> np.ndarray:
+    """Counts at neutral loci, with one binomial step of the right variance for each gap."""
+    rng = np.random.default_rng(1)
+    x, counts = rng.uniform(0.1, 0.9, loci), []
+    for gap in np.diff(generations).tolist():
+        counts.append(rng.binomial(size, x))
+        x = rng.binomial(n // gap, x) / (n // gap)
+    return np.transpose([*counts, rng.binomial(size, x)])
+
+
+def _selection(
+    loci: int = 1, generations: np.ndarray = TENS, size: int = 80, true_n: int = 300, missing: float = 0, **options: Any
+) -> Callable[[], object]:
+    counts = _drifting(loci, generations, size, true_n).astype(float)
+    counts[np.random.default_rng(2).random(counts.shape) < missing] = np.nan
+    return partial(fit_selection, generations, counts, size, **options)
+
+
+def _from_file(loci: int) -> Callable[[], object]:
+    rows = (",".join([f"rs{i}", *(f"{x}/80" for x in row)]) for i, row in enumerate(_drifting(loci, TENS, 80).tolist()))
+    return command_on("\n".join([",".join(["snp", *(f"gen{t}" for t in TENS)]), *rows]), "fit-series", "--n", "300")
 
 
 def _two_types(times: int) -> Callable[[], object]:
@@ -122,7 +152,85 @@ def _clustering(n: int) -> Callable[[], object]:
     return NormalMixture(alpha=0.25).fit(y, 200, burn_in=200, rng=1).clustering
 
 
+def _alleles(times: int, size: int, theta: float = 10) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Samples of infinitely many alleles, 0.05 apart."""
+    population, rng, when = Population(2000, theta, rng=1), np.random.default_rng(1), np.arange(1, times + 1) / 20
+    return when, [rng.choice(population.run(t).types, size) for t in when]
+
+
+def _laws(size: int) -> Callable[[], object]:
+    series = FlemingViot(size / 5).filter(*_alleles(5, size, size / 5))
+    return lambda: (series.smoothed(0.12).summary(), series.predict(0.3).predictive())
+
+
 def features() -> Iterator[Feature]:
     yield Feature("fit_selection, by loci", _scan, (10_000, 100_000), lambda loci: 1e-4 * loci)
     yield Feature("filter two types, by times", _two_types, (5, 50), lambda times: 4e-3 * times)
     yield Feature("a mixture's clustering", _clustering, (300, 3000), lambda n: 4e-5 * n)
+    yield from _selection_features()
+    yield from _fleming_viot_features()
+
+
+def _selection_features() -> Iterator[Feature]:
+    # A search along one parameter takes some 25 likelihoods, and along two 300. Each needs two grids, which take
+    # 0.1 ms apiece to set up, and then 4 µs for a locus with 7 small samples.
+    one, two = 25 * 2e-4, 300 * 2e-4
+    # A grid has 3√m points, and a gap ten implicit steps of a hundred multiplications a point.
+    yield Feature(
+        "fit_selection with n, by sample size",
+        lambda m: _selection(size=m, true_n=1000),
+        (1000, 10_000),
+        lambda m: two + 600 * 6 * 3 * m**0.5 * 1000 * 3e-10,
+    )
+    # Each gap is one product with a matrix of 64 × 64.
+    yield Feature(
+        "fit_selection with n, by times",
+        lambda times: _selection(generations=np.arange(times), true_n=10**4),
+        (100, 1000),
+        lambda times: two + 600 * times * 64**2 * 3e-10,
+    )
+    yield Feature(
+        "fit_selection, by the gaps, with n 100 times as great",
+        lambda gap: _selection(generations=gap * np.arange(7), true_n=100 * gap, n=100 * gap),
+        (10**4, 10**6),
+        lambda _: one,
+    )
+    yield Feature(
+        "fit_selection with dominance, by loci",
+        lambda loci: _selection(loci, n=300, dominance="fit"),
+        (30, 300),
+        lambda loci: 10 * two + 300 * 4e-6 * loci,  # The loci ask for different parts of the lattice.
+    )
+    yield Feature(
+        "fit_selection with n and missing samples, by loci",
+        lambda loci: _selection(loci, missing=0.3),
+        (50, 500),
+        lambda loci: 10 * two + 300 * 4e-6 * loci,
+    )
+    yield Feature("fvagents fit-series, by loci", _from_file, (3000, 30_000), lambda loci: 0.7 + 1.1e-4 * loci)
+
+
+def _fleming_viot_features() -> Iterator[Feature]:
+    # A particle draws the lines of each type that is alive, at 10 ns. With θ = 10 and samples of 50 these are about 50.
+    yield Feature(
+        "filter many types, by times",
+        lambda times: partial(FlemingViot(10).filter, *_alleles(times, 50)),
+        (20, 200),
+        lambda times: times * 20_000 * 50 * 1e-8,
+    )
+    # There are about as many types as a sample has values. Each is drawn at 11 steps, and summed over the particles.
+    yield Feature("smoothed and predict, by sample size", _laws, (50, 500), lambda m: m * 20_000 * (11 + 3) * 1e-8)
+    # Two profiles take some 200 likelihoods, each of 4000 particles and with 1 ms a step to prepare them.
+    yield Feature(
+        "FlemingViot.fit, many types, by times",
+        lambda times: partial(FlemingViot.fit, *_alleles(times, 40)),
+        (4, 8),
+        lambda times: 200 * times * (1e-3 + 4000 * 40 * 1e-8),
+    )
+    # At short waits every vector of two counts, up to 2m each, meets each of 4m levels.
+    yield Feature(
+        "FlemingViot.fit, a flat likelihood, by sample size",
+        lambda m: partial(FlemingViot.fit, range(5), [{0: m // 2, 1: m // 2}] * 5, [0.5, 0.5]),
+        (10, 50),
+        lambda m: 200 * 4 * (1e-4 + 8 * m**3 * 1e-9),
+    )
