@@ -1,6 +1,7 @@
 """Time the product: `python -m benchmarks [ratios | features] [MODULE ...]`. Both tables are Markdown."""
 
 import argparse
+import gc
 import math
 from importlib import import_module
 from pathlib import Path
@@ -13,8 +14,8 @@ MODULES = sorted(
 
 
 def ratio_row(ratio: Ratio) -> str:
-    target = f"≥ {ratio.at_least:g}" if ratio.at_least else f"≤ {ratio.at_most:g}"
-    verdict = "peer missing" if math.isnan(ratio.value) else "met" if ratio.met else "**missed**"
+    target = f"≥ {ratio.at_least:g}" if ratio.at_least else f"≤ {ratio.at_most:g}" if ratio.at_most else ""
+    verdict = "peer missing" if math.isnan(ratio.value) else ("met" if ratio.met else "**missed**") * bool(target)
     figures = f"{figure(ratio.numerator)} / {figure(ratio.denominator)} {ratio.unit}"
     return f"| {ratio.name} | {figures} | {figure(ratio.value)} | {target} | {verdict} |"
 
@@ -28,8 +29,11 @@ def feature_row(feature: Feature) -> tuple[float, str]:
     times = []
     for size in feature.sizes:
         call = feature.prepare(size)
+        # What earlier rows left behind would make one collection of garbage take longer than this job.
+        gc.freeze()
         first = seconds(call, repeats=1, warm=size == feature.sizes[0])
         times.append(min(first, seconds(call, repeats=2, warm=False)) if first < 0.3 else first)
+        gc.unfreeze()
     should = [feature.should_cost(size) for size in feature.sizes]
     gap, growth = times[1] / should[1], (times[1] / times[0]) / (should[1] / should[0])
     cells = [f"{size:,}: {figure(time * 1e3)} ms" for size, time in zip(feature.sizes, times, strict=True)]

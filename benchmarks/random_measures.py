@@ -127,9 +127,14 @@ def _demes() -> Iterator[Feature]:
         lambda n: 1e-3 + 0.1 * n**2 * 5 * n**2 * 1e-9,
     )
     # Each change lists the states again, and follows each of a deme's n states to n others.
-    yield Feature("two demes, a pulse and new sizes", changing, sizes, lambda n: 1e-2 + n**2 * (2 * 2e-6 + 3 * 1e-6))
     yield Feature(
-        "two demes, samples of 5 from each",
+        "the exact chain of two demes, a pulse and new sizes",
+        changing,
+        sizes,
+        lambda n: 1e-2 + n**2 * (2 * 2e-6 + 3 * 1e-6),
+    )
+    yield Feature(
+        "the exact chain of two demes, samples of 5 from each",
         lambda n: partial(chain(n).stationary().sample, {"a": 5, "b": 5}),
         sizes,
         lambda n: n**2 * 36 * 3e-7,
