@@ -58,13 +58,23 @@ def inline(function: Function) -> Function:
     return _internal(function, forceinline=True)
 
 
-def _internal(function: Function, **options: Any) -> Function:
+def specialised(function: Function) -> Function:
+    """An `inline` function that is compiled for each constant integer that it is given.
+
+    Otherwise it is optimised for all of them at once before it is copied, which leaves a loop with many cases slower.
+    """
+    return _internal(function, kept=(numba.types.IntegerLiteral,), forceinline=True)
+
+
+def _internal(function: Function, kept: tuple[type, ...] = (), **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(
         function
     )
     # Numba would compile it again for every constant argument and every width of integer.
     template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: template(tuple(map(_widened, args)), kws)
+    dispatcher.get_call_template = lambda args, kws: template(
+        tuple(kind if isinstance(kind, kept) else _widened(kind) for kind in args), kws
+    )
     return cast(Function, dispatcher)
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy import uint64
 
-from fvagents._support.compiled import inline, piece, plug_in
+from fvagents._support.compiled import inline, piece, plug_in, specialised
 from fvagents.engines import schedule
 from fvagents.engines.deme_events import use_selection
 from fvagents.forces import mutation, weights
@@ -209,7 +209,7 @@ def _keep(s: State, agent: int, fitness: float) -> None:
         _keep_genotype(s, 0, code_of(s, agent), code_of(s, s.partner), fitness)
 
 
-@inline
+@specialised
 def _fitness(s: State, agent: int, partner: int, selection: int, source: int) -> float:
     """An agent's fitness or its log, or NaN if that is not at hand."""
     if source == _LOG_BY_DEME:
@@ -226,7 +226,7 @@ def _fitness(s: State, agent: int, partner: int, selection: int, source: int) ->
     return _known_genotype(s, 0, one, other)
 
 
-@inline
+@specialised
 def _play(s: State, source: int, has_tree: bool) -> None:
     """Play events up to the time `s.contests_until`, for as long as they need nothing from Python."""
     if source == _BY_ROWS and s.known_version != s.alleles_version:
@@ -251,7 +251,7 @@ def _play(s: State, source: int, has_tree: bool) -> None:
             break
 
 
-@inline
+@specialised
 def _contest_loop(s: State, source: int, has_tree: bool, crowded: bool) -> int:
     """Stops before any other kind of event, and after one that makes an allele extinct, which it returns.
 
