@@ -166,7 +166,7 @@ def _sweepstakes() -> Iterator[Feature]:
         ("ψ = 0.03", fv.Sweepstakes(psi=0.03), lambda n: n / 0.03),
     ):
         for name, sigma, settings in (
-            ("a leap with the tree", 0, {"genealogy": "tree"}),
+            ("a step with the tree", 0, {"genealogy": "tree"}),
             ("σ = 13", 13, {"selection": fv.Fertility([0, 13])}),
             ("events, with the tree", 0, {"genealogy": "tree", "engine": "events"}),
         ):
