@@ -126,7 +126,7 @@ def settings() -> dict[str, Setting]:
                 "selection": {"A": Fitness({(0, 0): 0.3, (0, 1): 2, (1, 1): 0}, diploid=True), "B": Fitness()},
                 "changes": [At(t, n={deme: size}) for t, deme, size in resizes],
             },
-            {"theta": 0, "fitness": {"A": _GENOTYPES, "B": [1, math.e]}},
+            {"theta": 0, "fitness": {"A": GENOTYPES, "B": [1, math.e]}},
             [{"t": t, "n": {deme: size}} for t, deme, size in resizes],
             leaps=False,
         ),
