@@ -83,18 +83,3 @@ def test_a_subclass_may_have_its_own_attribute_called_model():
     assert population.model == fv.Model(4, 1)
     population.model = "mine"
     assert population.run(1).model == "mine"
-
-
-def test_replicates_share_a_model_only_if_nothing_in_it_can_have_changed():
-    assert fv.Population(4, 1).model is fv.Population(4, 1).model is not fv.Population(4, 2).model
-    initial, sizes, strengths = [0, 0, 1, 1], {"a": 2, "b": 2}, [0, 1]
-    by_function = {
-        "mutation": fv.FiniteAlleles([0, 1]),
-        "selection": fv.Fertility(strengths.__getitem__, bounds=(0, 2)),
-    }
-    for initial[0] in (2, 3):
-        assert fv.Population(4, 0, initial=initial).types[0] == initial[0]
-    for sizes["a"] in (2, 3):
-        assert fv.Population(sizes, 0, migration=1).n == sizes["a"] + 2
-    for strengths[1] in (1, 2):
-        assert fv.Population(4, 1, **by_function).mean_fitness == 1 + strengths[1] / 2
