@@ -183,6 +183,8 @@ def _columns(rows: list[tuple[int, list[str]]], values: dict[str, float]) -> tup
         )
         # Nodes may have such names too, but then they come again, or stand beside a number.
         is_heading = not any(name in values for name in row) and not any({*row} & {*x} for _, x in rows[place + 1 :])
+        if is_heading and len(row) == 2 and weight is not None and (source, target) != (None, None):
+            raise InputError(f"the header {row!r} names a weight and one end; an edge needs a source and a target")
         if source is not None and target is not None and is_heading:
             del rows[:place]
             others = [c for c in range(len(row)) if c not in (source, target) and row[c] and row[c].lower() != "id"]

@@ -86,6 +86,7 @@ def test_numbered_nodes_are_sorted_and_networkx_files_are_read():
         ("1,2\nNA,3\n", "row 2 has 'NA' in place of a node's number"),
         ("a,b,-1\n", "node 'a' to node 'b' has the weight -1"),
         ("from,to,km\na,b,12\n", "is the column 'km' the weight"),
+        ("source,weight\n1,2\n2,3\n", "names a weight and one end"),
         ("0,1,1,0\n1,0,0,1\n1,0,0,1\n0,1,1,0\n", "row 1 has 4 cells"),
     ],
 )
