@@ -117,9 +117,8 @@ def _path(
     """For each reading: which model was in force, the state before, and the state after."""
     first, alleles = models[0], models[0].alleles
     # Independent types are exchangeable, as the look-down needs if its counts are to be Moran's.
-    starts = rng.integers(
-        alleles.kinds * (1 + alleles.infinite), size=(1 + size // (restart or size), first.n)
-    ).tolist()
+    count = 1 + len(range(0, size, restart or size))
+    starts = rng.integers(alleles.kinds * (1 + alleles.infinite), size=(count, first.n)).tolist()
     population = first.population(starts.pop(), rng)
     state = index[first.state_of(population)]
     for reading in range(size):

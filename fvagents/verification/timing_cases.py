@@ -54,7 +54,8 @@ def _passage(name: str, law: str, setting: str, run: Runner, exact: Callable[[],
     def experiment(size: int, rng: np.random.Generator) -> Finding:
         ends = [(population.t, population.measure.count(1)) for population in (run(rng) for _ in range(size))]
         (times, counts), passage = zip(*ends, strict=True), exact()
-        grid = np.quantile(times, np.linspace(0, 1, 41) ** 1.2)
+        # The law is interpolated, which errs by less than the share of runs between two points, and so the allowance.
+        grid = np.quantile(times, np.linspace(0, 1, 161))
         chances = [passage.cdf(t) for t in grid.tolist()]
         by_time = statistics.against_cdf(times, lambda t: np.interp(t, grid, chances), "time", allowance=0.01)
         by_time.tests["mean"] = float(statistics.two_sided(statistics.mean_residual(times, passage.mean_time)))

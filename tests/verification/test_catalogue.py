@@ -35,3 +35,8 @@ def test_patterns_match_whole_parts_of_names():
     assert all("/leap/urn/" in case.name for case in select(["leap/urn"]))
     with pytest.raises(InputError, match="did you mean 'fixation'"):
         select(["fixaton"])
+
+
+def test_a_path_may_end_between_two_restarts():
+    """A larger sample is drawn in paths of 4000 readings, which restarts after every third do not divide."""
+    assert catalogue()["extremes/events/lookdown-insert/zero-viability"].run(1, 4 / 3).p_value > 1e-3
