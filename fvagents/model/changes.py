@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from fvagents.state.codes import key_of
 
 if TYPE_CHECKING:
     from fvagents.model.description import Model
-
-AnyModel = TypeVar("AnyModel", bound="Model")
 
 UNCHANGED: Final = "unchanged"
 #: The fields of `At` that replace the model's setting of the same name.
@@ -100,19 +98,17 @@ class At(Value):
     @cached_property
     def _given(self) -> dict[str, Any]:
         """The arguments that were given, by name."""
-        unchanged = isinstance(self.selection, str) and self.selection == UNCHANGED
-        return {
-            name: value
-            for name, value in self._settings().items()
-            if (not unchanged if name == "selection" else value is not None)
-        }
+        given = {name: x for name, x in self._settings().items() if x is not None or name == "selection"}
+        if isinstance(self.selection, str) and self.selection == UNCHANGED:
+            del given["selection"]
+        return given
 
     def __repr__(self) -> str:
         return f"At({', '.join(repr(x) if name == 't' else f'{name}={x!r}' for name, x in self._given.items())})"
 
 
 def listed(changes: Any) -> tuple[At, ...]:
-    if isinstance(changes, At | None):
+    if changes is None or isinstance(changes, At):
         return () if changes is None else (changes,)
     if not isinstance(changes, Sequence) or not all(isinstance(change, At) for change in changes):
         raise InputError(f"changes must be a list such as [At(0.5, theta=2)]; got {changes!r:.200}")
@@ -149,7 +145,7 @@ def times_made_by(change: At, t: float) -> int:
     return count + sum(time_of(change, made) <= end for made in (count, count + 1))
 
 
-def after_all(model: AnyModel, settings: Iterable[tuple[At, str]]) -> AnyModel:
+def after_all(model: "Model", settings: Iterable[tuple[At, str]]) -> "Model":
     """The model once these settings of changes are in force, in order. The models in between are not made."""
     new: dict[str, Any] = {}
     by_deme: dict[Hashable, Any] = {}
@@ -187,7 +183,7 @@ def batches(changes: Sequence[At], indices: Iterable[int]) -> list[list[int]]:
     return joined
 
 
-def stages_of(model: AnyModel) -> list[AnyModel]:
+def stages_of(model: "Model") -> list["Model"]:
     """A model, and the others that its changes put in force. Each change is checked on the way."""
     changes = model.changes
     as_given = model._unconverted.get("changes", changes)
@@ -211,7 +207,7 @@ def stages_of(model: AnyModel) -> list[AnyModel]:
     return stages
 
 
-def _after_batch(stage: AnyModel, batch: list[At]) -> AnyModel | None:
+def _after_batch(stage: "Model", batch: list[At]) -> "Model | None":
     """The stage after several demes get their selections. It is None if these are to be checked one by one."""
     try:
         joined = after_all(stage, [(change, "selection") for change in batch])
@@ -278,11 +274,10 @@ class Timetable:
         while (t := ahead.next_time) < end * (1 - ROUNDING):
             due: list[int] = []
             ahead.make_due(t, due.extend)
-            if any(self.changes[index]._given.keys() - {"t", "n", "deme", "every"} for index in due):
+            changes = [self.changes[index] for index in due]
+            if len(resizes) >= _MOST_AHEAD or any(x._given.keys() - {"t", "n", "deme", "every"} for x in changes):
                 return resizes, t
-            resizes += [(t, self.changes[index]) for index in due]
-            if len(resizes) >= _MOST_AHEAD:
-                return resizes, ahead.next_time if ahead.next_time < end * (1 - ROUNDING) else end
+            resizes += [(t, change) for change in changes]
         return resizes, end
 
     def check_span(self, span: float, time_text: Callable[[float], str]) -> None:
@@ -431,11 +426,9 @@ def read(field: str, entry: Any, own: Any, read_setting: Callable[[str, Any, Any
     changes = []
     for index, (table, mine) in enumerate(zip(entries, owns, strict=True)):
         given = {}
-        try:
+        with plain.within(f"{field}.{index}"):
             for name, x in table.items():
                 is_type = checks.choice("each key", name, _KEYS) in _TYPES and x is not None
                 given[name] = plain.read_type(name, x) if is_type else read_setting(name, x, getattr(mine, name, None))
             changes.append(At(**given))
-        except InputError as error:
-            raise InputError(f"{field}.{index}: {error}") from None
     return changes

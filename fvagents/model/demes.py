@@ -56,8 +56,6 @@ class SteppingStones(Value):
 
     def _routes(self, names: Sequence[Hashable]) -> dict[tuple[Hashable, Hashable], Rate]:
         """The rates by (source, dest), for these demes in order."""
-        if not names:
-            raise InputError("migration needs demes; give n={name: size}")
         if len(names) % self.rows:
             raise InputError(f"{len(names)} demes do not fill {self.rows} rows of stepping stones")
         edges = Grid(self.rows, torus=self.wrap).build(len(names))
@@ -91,15 +89,12 @@ def checked_sizes(n: Any) -> dict[Hashable, int]:
 
 def new_sizes(n: Any, deme: Any, numbers: Mapping[Hashable, int]) -> dict[int, int]:
     """What a change of size says, by the demes' numbers. One population counts as deme 0."""
-    if hasattr(n, "items"):
-        if deme is not None:
-            raise InputError("give the size of one deme, or a mapping of demes to sizes without deme=")
-        by_name = dict(n.items())
-    elif deme is not None:
-        by_name = {deme: n}
-    elif len(numbers) > 1:
-        raise InputError(f"with demes a new size needs its deme, as in {{{next(iter(numbers))!r}: {n!r:.50}}}")
-    else:
+    if deme is not None and hasattr(n, "items"):
+        raise InputError("give the size of one deme, or a mapping of demes to sizes without deme=")
+    by_name = n if deme is None else {deme: n}
+    if not hasattr(by_name, "items"):
+        if len(numbers) > 1:
+            raise InputError(f"with demes a new size needs its deme, as in {{{next(iter(numbers))!r}: {n!r:.50}}}")
         return {0: checks.whole("n", n, least=2, most=MOST_INDIVIDUALS)}
     least = 1 if len(numbers) > 1 else 2
     return {
@@ -110,7 +105,7 @@ def new_sizes(n: Any, deme: Any, numbers: Mapping[Hashable, int]) -> dict[int, i
 
 def listed_migration(migration: Any) -> Any:
     """None, one rate, stepping stones, or a dict of rates by (source, destination), in the units as given."""
-    if isinstance(migration, SteppingStones):
+    if migration is None or isinstance(migration, SteppingStones):
         return migration
     if hasattr(migration, "is_directed"):
         if migration.is_multigraph():
@@ -123,7 +118,7 @@ def listed_migration(migration: Any) -> Any:
                 "migration must be one rate, SteppingStones(rate), a mapping such as {(source, destination): M}, "
                 f"or a networkx graph; got {migration!r:.200}"
             )
-        return None if migration is None else units.checked_rate("migration", migration, least=0, most=MOST_RATE)
+        return units.checked_rate("migration", migration, least=0, most=MOST_RATE)
     for route in migration:
         if not (isinstance(route, tuple) and len(route) == 2 and route[0] != route[1]):
             raise InputError(f"a route of migration is two different demes, (source, destination); got {route!r:.200}")
@@ -134,7 +129,7 @@ def listed_migration(migration: Any) -> Any:
 
 
 def structure_of(sizes: Sequence[int], migration: Any, numbers: Mapping[Hashable, int]) -> Structure:
-    """Demes that stay as they are, with `listed_migration` in diffusion units."""
+    """Demes that stay as they are, with one rate of migration M, or a dict of such by route."""
     rows: list[dict[int, float]] = [{}]
     routes = np.full(len(sizes), NO_SOURCES)
     if isinstance(migration, Mapping):
@@ -146,8 +141,6 @@ def structure_of(sizes: Sequence[int], migration: Any, numbers: Mapping[Hashable
                 rows.append({})
             if rate:
                 rows[routes[dest]][source] = rate
-    elif migration is not None and not numbers:
-        raise InputError("migration needs demes; give n={name: size}")
     elif migration and len(sizes) > 1:
         routes[:] = len(rows)
         rows.append({ANY_OTHER: checks.number("migration", migration, most=MOST_RATE) * (len(sizes) - 1)})
@@ -172,27 +165,21 @@ def checked_selection(selection: Mapping[Any, Any], numbers: Mapping[Hashable, i
 
 def write_by_deme(values: Mapping[Hashable, Any], write: Callable[[Any], Any], listed: bool = False) -> dict[str, Any]:
     """A table by deme, or a list of them if that is asked for or a name cannot be a key."""
-    if not listed and all(map(_can_be_key, values)):
+    if not listed and _LISTED not in values and all(map(plain.is_plain_key, values)):
         return {str(name): write(value) for name, value in values.items()}
     return {_LISTED: [[plain.write(name), write(value)] for name, value in values.items()]}
-
-
-def _can_be_key(name: Hashable) -> bool:
-    if type(name) is int:
-        return plain.type_of_key(str(name)) == name
-    return isinstance(name, str) and name != _LISTED and plain.is_plain_key(name)
 
 
 def read_by_deme(field: str, entry: dict[str, Any], own: Any, read: Callable[[str, Any, Any], Any]) -> dict[Any, Any]:
     """What `write_by_deme` wrote. A key that spells a number is that number."""
     listed = entry[_LISTED] if is_listed(entry) else [[plain.type_of_key(key), value] for key, value in entry.items()]
-    if not all(
-        isinstance(pair, list) and len(pair) == 2 and plain.is_plain_type(plain.as_type(pair[0])) for pair in listed
-    ):
-        raise InputError(f"{field}.{_LISTED} must be a list of [name, value]; got {listed!r:.200}")
     owns = own if isinstance(own, Mapping) else {}
-    named = [(plain.as_type(name), value) for name, value in listed]
-    return {name: read(f"{field}.{name}", value, owns.get(name)) for name, value in named}
+    values = {}
+    for pair in listed:
+        if not (isinstance(pair, list) and len(pair) == 2 and plain.is_plain_type(name := plain.as_type(pair[0]))):
+            raise InputError(f"{field}.{_LISTED} must be a list of [name, value]; got {listed!r:.200}")
+        values[name] = read(f"{field}.{name}", pair[1], owns.get(name))
+    return values
 
 
 def is_listed(entry: Any) -> bool:

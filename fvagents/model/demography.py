@@ -99,20 +99,18 @@ class Demography(Value):
     @cached_property
     def n(self) -> int:
         """The total size at time 0, before any change made then. A unit of time is this many generations."""
-        return int(self._in_generations.at(0).sizes.sum())
+        alive = [(d, deme) for d, deme in enumerate(self.graph.demes) if deme.start_time > self._zero >= deme.end_time]
+        resizes = [self._sizes_of(deme, d, is_coarse=False) for d, deme in alive]
+        return sum(int(steps["value"][steps["time"] < -self._zero][-1]) for steps in resizes)
 
     @cached_property
     def _structure(self) -> Structure:
-        """All of the demography as arrays, from the remotest past, in diffusion units."""
-        return self._in_units(self._in_generations)
+        return self._follow(is_coarse=False)
 
-    def _in_units(self, old: Structure) -> Structure:
-        changes = old.changes.copy()
-        changes["time"] /= self.n
-        rows = [*old.rows]
-        for row in {*old.routes.tolist(), *changes["value"][changes["kind"] == REROUTE].tolist()}:
-            rows[row] = {source: 2 * self.n * m for source, m in rows[row].items()}
-        return Structure(old.sizes, old.routes, tuple(rows), changes)
+    @cached_property
+    def _coarse(self) -> Structure:
+        """As `_structure`, but that a slow change of size takes steps of 4%, each of which has the same drift."""
+        return self._follow(is_coarse=True)
 
     def _lifetime(self, number: int) -> tuple[float, float]:
         """When a deme is founded and when it ends, in diffusion units. Either may be infinite."""
@@ -124,11 +122,6 @@ class Demography(Value):
         """When a deme is sampled by default, in diffusion units: now, but for the ancient demes of msprime's models."""
         ago = self.graph.metadata.get(_SAMPLING_TIMES, {}).get(name, self._last)
         return (self._zero - checks.number(f"the sampling time of {name!r}", ago, least=self._last)) / self.n
-
-    @cached_property
-    def _coarse(self) -> Structure:
-        """As `_structure`, but that a slow change of size takes steps of 4%, each of which has the same drift."""
-        return self._in_units(self._follow(is_coarse=True))
 
     def __repr__(self) -> str:
         return f"Demography(<demes {', '.join(self.names)}>, ploidy={self.ploidy}, start={self.start})"
@@ -147,12 +140,8 @@ class Demography(Value):
         times = [t for span in spans for t in (span.start_time, span.end_time)] + [p.time for p in graph.pulses]
         return max(filter(math.isfinite, times)) if self.start is None else self.start
 
-    @cached_property
-    def _in_generations(self) -> Structure:
-        return self._follow(is_coarse=False)
-
     def _follow(self, is_coarse: bool) -> Structure:
-        """With times in generations since time 0, and migration as chances m."""
+        """All of the demography as arrays, from the remotest past, in diffusion units."""
         graph = self.graph
         number = {name: i for i, name in enumerate(self.names)}
         rows: list[Mapping[int, float]] = [{}]
@@ -175,12 +164,12 @@ class Demography(Value):
             inward = [route for route in graph.migrations if route.dest == deme.name]
             for t in {t for route in inward for t in (route.start_time, route.end_time)} - {self._last}:
                 open_now = [route for route in inward if route.start_time >= t > route.end_time]
-                row = row_of([route.source for route in open_now], [route.rate for route in open_now])
+                row = row_of([route.source for route in open_now], [2 * self.n * route.rate for route in open_now])
                 rerouted.append((-t, REROUTE, d, row, NO_SOURCES))
         for pulse in graph.pulses:
             pulsed.append((-pulse.time, PULSE, number[pulse.dest], 0, row_of(pulse.sources, pulse.proportions)))
         changes = structure.in_order(*founded, *resized, *map(structure.changes_of, (pulsed, ended, rerouted)), *spared)
-        changes["time"] += self._zero
+        changes["time"] = (changes["time"] + self._zero) / self.n
         nothing = Structure(np.zeros(len(number), np.int64), np.zeros(len(number), np.int64), tuple(rows), changes)
         return nothing.after(int(np.isinf(changes["time"]).sum()))
 
@@ -198,12 +187,11 @@ class Demography(Value):
                 f"{MOST_INDIVIDUALS:,} members"
             )
         differs = np.diff(agents, prepend=0) != 0
-        steps = np.zeros(np.count_nonzero(differs), CHANGE)
-        steps["time"] = -times[differs]
-        steps["kind"] = RESIZE
-        steps["deme"] = number
-        steps["value"] = agents[differs]
-        return steps
+        return _changes(-times[differs], RESIZE, number, agents[differs])
+
+
+def _changes(times: np.ndarray, kind: int, deme: int, values: np.ndarray) -> np.ndarray:
+    return np.rec.fromarrays(np.broadcast_arrays(times, kind, deme, values, NO_SOURCES), CHANGE)
 
 
 def _spared_before_growth(steps: np.ndarray, handover: float | None) -> np.ndarray:
@@ -218,16 +206,10 @@ def _spared_before_growth(steps: np.ndarray, handover: float | None) -> np.ndarr
     if handover is not None:
         times, shares = np.append(times, handover), np.append(shares, 1.0)
     # Whole numbers add up to 0 again when the last share ends.
-    parts = np.rint(shares * ALL_BIRTHS).astype(np.int64)
+    parts = np.rint(shares * ALL_BIRTHS)
     instants, places = np.unique(np.concatenate([times - 1, times]), return_inverse=True)
-    rises = np.zeros(len(instants), np.int64)
-    np.add.at(rises, places, np.concatenate([parts, -parts]))
-    changes = np.zeros(len(instants), CHANGE)
-    changes["time"] = instants
-    changes["kind"] = SPARE
-    changes["deme"] = steps["deme"][0]
-    changes["value"] = rises.cumsum()
-    return changes
+    rises = np.bincount(places, np.concatenate([parts, -parts]))
+    return _changes(instants, SPARE, steps["deme"][0], rises.cumsum())
 
 
 def _generations_of(epoch: "demes.Epoch") -> tuple[np.ndarray, np.ndarray]:

@@ -5,13 +5,13 @@ import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from fvagents._support import checks
 from fvagents._support.errors import InputError, NotStarted
-from fvagents._support.values import Quantity, Value, is_compiled
+from fvagents._support.values import Value, is_compiled
 from fvagents.forces.brownian import Brownian, Positions
 from fvagents.forces.fitness import Fitness
 from fvagents.forces.games import Game
@@ -89,17 +89,23 @@ class Model(Value):
 
     demes: dict[Hashable, int] = field(init=False, repr=False)
     #: The settings that were given in generations or by deme, as they were given.
-    _unconverted: dict[str, Any] = field(init=False, repr=False)
+    _unconverted: dict[str, Any] = field(init=False, repr=False, default_factory=dict)
+    _deme_names: ClassVar[tuple[Hashable, ...]]
     #: The policy, or what stands for it if it is written in Python.
-    _scheduler: Scheduler = field(init=False, repr=False)
-    #: The strengths of all types, where they can be listed.
-    _table: np.ndarray | None = field(init=False, repr=False, default=None)
-    #: Where something is a table over types 0..K−1, that K.
-    _type_count: int | None = field(init=False, repr=False, default=None)
+    _scheduler: ClassVar[Scheduler]
+    #: The selection, or the different ones of the demes.
+    _selections: ClassVar[Sequence[Selection]] = ()
     #: The least and the greatest weight g.
-    _g_low: float = field(init=False, repr=False, default=1.0)
-    _g_high: float = field(init=False, repr=False, default=1.0)
-    _asks_strengths: bool = field(init=False, repr=False, default=False)
+    _g_low = _g_high = 1.0
+    #: The strengths of all types, where they can be listed.
+    _table: ClassVar[np.ndarray | None] = None
+    #: Where something is a table over types 0..K−1, that K.
+    _type_count: ClassVar[int | None]
+    _rho = 0.0
+    #: Whether there is recombination, and whether it changes both partners.
+    _recombines = _exchanges = False
+    #: Whether events may call a function written in Python.
+    _calls_python = False
 
     if TYPE_CHECKING:
         # The fields hold what the arguments come to, so the arguments take more forms than they do.
@@ -119,7 +125,6 @@ class Model(Value):
         ) -> None: ...
 
     def __post_init__(self) -> None:
-        self._settle(_unconverted={})
         self._settle_demes()
         self._settle_forces()
         self._scheduler._check(self)
@@ -133,15 +138,16 @@ class Model(Value):
         else:
             self._settle(initial=initial_types.checked(self.initial, self.n))
         self._settle(changes=timed.listed(self.changes))
-        self._convert(changes=tuple(timed.converted(change, self.scale, self._present()) for change in self.changes))
+        self._convert("changes", tuple([timed.converted(change, self.n, self._present()) for change in self.changes]))
         for name, given in self._unconverted.items():
             if given is not None or getattr(self.mutation, "per_generation", False):
                 self._check_generations(name)
 
-    def _convert(self, **settings: Any) -> None:
-        """Store settings in diffusion units, and keep those that were given otherwise."""
-        self._unconverted.update({name: given for name, x in settings.items() if (given := getattr(self, name)) != x})
-        self._settle(**settings)
+    def _convert(self, name: str, value: Any) -> None:
+        """Store a setting in diffusion units, and keep it as it was given if that differs."""
+        if (given := getattr(self, name)) != value:
+            self._unconverted[name] = given
+        self._settle(**{name: value})
 
     def _settle_demes(self) -> None:
         """Check the sizes, and all that names demes. The given `n` makes way for the total."""
@@ -159,48 +165,61 @@ class Model(Value):
             total = sum(sizes.values())
         else:
             self._settle(n=(total := checks.whole("n", n, least=2, most=MOST_INDIVIDUALS)))
-        self._settle(demes={name: number for number, name in enumerate(names)})
-        routes = self.migration._routes(names) if isinstance(self.migration, SteppingStones) else self.migration
-        self._convert(n=total, migration=units.rates(routes, 2 * total))
+        self._settle(demes={name: number for number, name in enumerate(names)}, _deme_names=names)
+        self._convert("n", total)
         if self.migration is not None:
+            if not names and not isinstance(self.migration, Mapping):
+                raise InputError("migration needs demes; give n={name: size}")
+            routes = self.migration._routes(names) if isinstance(self.migration, SteppingStones) else self.migration
+            self._convert("migration", units.rates(routes, 2 * total))
             self._structure  # noqa: B018  (making it checks the routes)
         if isinstance(self.selection, Mapping):
             self._settle(selection=dict(self.selection))
-            self._convert(selection=by_deme.checked_selection(self.selection, self.demes))
+            self._convert("selection", by_deme.checked_selection(self.selection, self.demes))
 
     def _settle_forces(self) -> None:
-        own_theta = self.mutation._own_theta(self.scale) if isinstance(self.mutation, Mutation) else None
+        own_theta = self.mutation._own_theta(self.n) if isinstance(self.mutation, Mutation) else None
         if own_theta is not None and self.theta is not None:
             raise InputError(f"{type(self.mutation).__name__} has its own rates, so leave theta out")
         if own_theta is None and self.theta is None:
             raise InputError("theta is needed: give θ = 2nu, or per_generation(u), or 0 if the types do not mutate")
-        self._convert(theta=units.rate("theta", self.theta, 2 * self.scale) if own_theta is None else own_theta)
+        self._convert("theta", units.rate("theta", self.theta, 2 * self.n) if own_theta is None else own_theta)
         if self.theta > MOST_RATE:
             raise InputError(f"theta must be at most {MOST_RATE:g}; got {self.theta:g}")
         for name, (kind, wanted) in RULES.items():
             if (rule := getattr(self, name)) is not SETTINGS[name].default and not isinstance(rule, kind):
                 raise InputError(f"{name} must be {wanted}; got {rule!r:.200}")
-        if self.recombination is not None and isinstance(rho := self.recombination.rho, Quantity):
-            self._convert(recombination=dataclasses.replace(self.recombination, rho=units.rate("rho", rho, self.scale)))
+        scheduler = Proposals() if self.policy._in_python else self.policy
+        if not isinstance(scheduler, Scheduler) or type(scheduler).rate is not Policy.rate:
+            raise InputError(f"policy {type(scheduler).__name__} must define choose(population, rng)")
+        self._settle(_scheduler=scheduler, _type_count=self.mutation._type_count)
+        if (recombination := self.recombination) is not None:
+            rho = units.rate("rho", recombination.rho, self.n)
+            if rho != recombination.rho:
+                self._convert("recombination", dataclasses.replace(recombination, rho=rho))
+            self._settle(_rho=rho, _recombines=rho != 0, _exchanges=isinstance(recombination.kernel, TwoLoci))
         if self.selection is None and self.mutation._has_effects:
             self._settle(selection=Fitness())
-        self._settle(_scheduler=_scheduler_of(self.policy), _type_count=self.mutation._type_count)
-        if self.selection is not None:
-            g_low, g_high = self.selection._weight_range(self.n)
+        if (selection := self.selection) is not None:
+            g_low, g_high = selection._weight_range(self.n)
             self._settle(_g_low=g_low, _g_high=g_high)
+            self._settle(_selections=selection.parts if isinstance(selection, SelectionByDeme) else [selection])
 
     def _settle_tables(self) -> None:
-        self._settle(_table=self._table_of(self.selection))
+        calls_python = self.mutation._calls_python
         for selection in self._selections:
-            table = self._table if selection is self.selection else self._table_of(selection)
+            table = self._table_of(selection)
             self._cover(selection._symbol, None if table is None else len(table))
+            if selection is self.selection:
+                self._settle(_table=table)
             if isinstance(selection, Game):
                 selection._check_groups(self.n, bool(self.theta) and isinstance(self.mutation, InfiniteAlleles))
             self._scheduler._check_weights(selection, self.n, MOST_RATE)
-            if table is None and selection._calls_python:
-                self._settle(_asks_strengths=True)
+            calls_python |= table is None and selection._calls_python
         if self.recombination is not None:
             self._cover("the recombination kernel", self.recombination._type_count)
+            calls_python |= callable(self.recombination.kernel)
+        self._settle(_calls_python=calls_python)
 
     def _key(self) -> tuple[Any, ...]:
         return *super()._key(), *self.demes, *(self._unconverted.get("n") or {}).values()
@@ -242,10 +261,9 @@ class Model(Value):
         """The arguments that plain data stands for."""
         for name in entries:
             checks.choice("each key of a model", name, SETTINGS)
-        needed = ("n", "theta") if entries.get("demography") is None else ("theta",)
         read = {name: read_setting(name, entry) for name, entry in entries.items()}
-        given = read | {"theta": 0} if isinstance(read.get("mutation"), RateMutation | Brownian) else read
-        if missing := [name for name in needed if given.get(name) is None]:
+        is_implied = {"n": read.get("demography"), "theta": isinstance(read.get("mutation"), RateMutation | Brownian)}
+        if missing := [name for name in is_implied if read.get(name) is None and not is_implied[name]]:
             options = " ".join({"n": "--set n=1000", "theta": "--set theta=2"}[name] for name in missing)
             raise InputError(f"a scenario needs {' and '.join(missing)}, in its file or as by {options}")
         return {name: value for name, value in read.items() if value is not None}
@@ -271,12 +289,12 @@ class Model(Value):
         model._unconverted.update({name: x for name, x in self._unconverted.items() if name == "changes"})
         return model
 
-    def _after(self, change: At, names: Collection[str] = timed.MODEL_SETTINGS) -> Self:
+    def _after(self, change: At, names: Collection[str] = timed.MODEL_SETTINGS) -> "Model":
         """The model once these settings of a change are in force."""
         return timed.after_all(self, [(change, name) for name in change._given if name in names])
 
     @cached_property
-    def _stages(self) -> list[Self]:
+    def _stages(self) -> list["Model"]:
         return timed.stages_of(self)
 
     def _brief(self) -> Self:
@@ -337,10 +355,6 @@ class Model(Value):
         return model.changed(changes=[from_zero(x) if isinstance(x.t, units.Ago) else x for x in changes]), until
 
     @property
-    def _rho(self) -> float:
-        return 0.0 if self.recombination is None else self.recombination.rho  # type: ignore[return-value]
-
-    @property
     def _past_theta(self) -> float:
         """The θ of the default start's past. That past is neutral, so it has no mutations that affect fitness."""
         return 0.0 if self.mutation._has_effects else self.theta
@@ -353,15 +367,6 @@ class Model(Value):
     @property
     def _diffuses(self) -> bool:
         return isinstance(self.mutation, Brownian)
-
-    @property
-    def _recombines(self) -> bool:
-        return self._rho != 0
-
-    @property
-    def _exchanges(self) -> bool:
-        """Whether a recombination changes both partners."""
-        return self.recombination is not None and isinstance(self.recombination.kernel, TwoLoci)
 
     @property
     def _neutral(self) -> bool:
@@ -383,15 +388,6 @@ class Model(Value):
     def _types_nest(self) -> bool:
         """Whether each type can be drawn within the one that it came from, as in a Muller plot."""
         return self.mutation._types_nest and self.recombination is None
-
-    @cached_property
-    def _calls_python(self) -> bool:
-        """Whether events may call a function written in Python."""
-        return (
-            self.mutation._calls_python
-            or self._asks_strengths
-            or (self.recombination is not None and callable(self.recombination.kernel))
-        )
 
     @cached_property
     def _has_compiled_functions(self) -> bool:
@@ -440,10 +436,6 @@ class Model(Value):
         return by_deme.new_sizes(n, deme, self.demes)
 
     @cached_property
-    def _deme_names(self) -> tuple[Hashable, ...]:
-        return (*self.demes,)
-
-    @cached_property
     def _structure(self) -> Structure:
         """The demes from the remotest past on, with the demography's changes. One population counts as one deme."""
         if self.demography is not None:
@@ -469,13 +461,6 @@ class Model(Value):
             for deme, size in ({} if change.n is None else self._new_sizes(change.n, change.deme)).items():
                 peaks[deme] = max(peaks[deme], size)
         return int(self._at_start.totals().max() + (peaks - self._at_start.peaks()).sum())
-
-    @property
-    def _selections(self) -> list[Selection]:
-        """The selection, or the different ones of the demes."""
-        if isinstance(self.selection, SelectionByDeme):
-            return self.selection.parts
-        return [] if self.selection is None else [self.selection]
 
     def _selection_in(self, deme: int) -> Selection | None:
         selection = self.selection
@@ -526,11 +511,3 @@ _FORMATS: dict[str, Any] = {name: (partial(plain.read_rule, name), plain.write) 
     "migration": (by_deme.read_migration, by_deme.write_migration),
     "demography": (demographies.read, demographies.write),
 }
-
-
-def _scheduler_of(policy: Policy) -> Scheduler:
-    if policy._in_python:
-        return Proposals()
-    if not isinstance(policy, Scheduler) or type(policy).rate is not Policy.rate:
-        raise InputError(f"policy {type(policy).__name__} must define choose(population, rng)")
-    return policy

@@ -39,11 +39,8 @@ def checked(initial: Any, n: int) -> Initial:
 
 def is_by_deme(initial: Any) -> bool:
     """Whether this maps demes to their starts, and not types to counts."""
-    return isinstance(initial, Mapping) and any(map(_is_start, initial.values()))
-
-
-def _is_start(value: Any) -> bool:
-    return isinstance(value, Mapping | list | tuple | range) or getattr(value, "ndim", 0) > 0
+    values = initial.values() if isinstance(initial, Mapping) else ()
+    return any(isinstance(x, Mapping | list | tuple | range) or getattr(x, "ndim", 0) > 0 for x in values)
 
 
 def checked_by_deme(initial: Any, numbers: Mapping[Hashable, int], sizes: np.ndarray) -> dict[Any, Any]:
@@ -57,10 +54,8 @@ def checked_by_deme(initial: Any, numbers: Mapping[Hashable, int], sizes: np.nda
             continue
         if isinstance(initial.get(name), str | None):
             raise InputError(f"initial goes by deme, so it needs counts by type or a list of types for {name!r} too")
-        try:
+        with plain.within(f"deme {name!r}"):
             starts[name] = checked(initial[name], size)
-        except InputError as error:
-            raise InputError(f"deme {name!r}: {error}") from None
     return starts
 
 

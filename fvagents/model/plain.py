@@ -18,7 +18,8 @@ import math
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -61,6 +62,15 @@ def name_of(code: Any) -> str:
 def words_for(rule: Any) -> str:
     """A few words on a rule, for a title."""
     return str(rule) if isinstance(rule, Value) and type(rule).__str__ is not object.__str__ else name_of(type(rule))
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Begin the message of bad input with where it was met."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 # Writing
@@ -146,24 +156,35 @@ def read(field: str, entry: Any, own: Any = None) -> Any:
     if _is_only("attribute", entry):
         return entry["attribute"]
     if len(entry) == 1 and (unit := next(iter(entry))) in units.MAKERS:
-        try:
+        with within(field):
             return units.MAKERS[unit](entry[unit])
-        except InputError as error:
-            raise InputError(f"{field}: {error}") from None
     if "packed" in entry and len(entry) == 1 and isinstance(entry["packed"], list):
         return Unpacker().unpack(entry["packed"])
     if isinstance(entry.get("law"), str):
         return read_law(field, entry)
-    for key in ("kind", "shape"):
-        if isinstance(entry.get(key), str):
-            return _construct(field, entry, key, constructors(), own)
+    if isinstance(entry.get("kind"), str):
+        return read_rule(None, field, entry, own)
+    if isinstance(entry.get("shape"), str):
+        return read_rule("shape", field, entry, own)
     return _by_type(field, entry, own)
 
 
-def read_rule(family: str, field: str, entry: Any, own: Any = None) -> Any:
+def read_rule(family: str | None, field: str, entry: Any, own: Any = None) -> Any:
+    """A registered rule of this family, or else of any."""
     if _is_only("code", entry):
         return read(field, entry, own)
-    return _construct(field, entry, _tag_key(family), constructors(family), own)
+    options = constructors(family)
+    tag, given = _tagged(field, entry, _tag_key(family), options)
+    constructor = options[checks.choice(f"{field}.{_tag_key(family)}", tag, options)]
+    completed(field, tag, given, defaults_of(constructor))
+    owns: dict[str, Any] = getattr(own, "_made_with", (None, {}))[1]
+    settings = {
+        key: _read_setting(f"{field}.{key}", getattr(constructor, "_reads", {}).get(key), value, owns.get(key))
+        for key, value in given.items()
+        if value is not None
+    }
+    with within(field):
+        return constructor(**settings)
 
 
 def read_type(field: str, entry: Any) -> Any:
@@ -179,7 +200,7 @@ def as_type(entry: Any) -> Any:
     return tuple(map(as_type, entry)) if isinstance(entry, list) else entry
 
 
-def _tag_key(family: str) -> str:
+def _tag_key(family: str | None) -> str:
     return "shape" if family == "shape" else "kind"
 
 
@@ -187,9 +208,9 @@ def _is_only(key: str, entry: Any) -> bool:
     return isinstance(entry, dict) and len(entry) == 1 and isinstance(entry.get(key), str)
 
 
-def is_plain_key(name: str) -> bool:
-    """Whether a table can have this key, and not be taken for something else."""
-    return name not in _RESERVED and type_of_key(name) == name
+def is_plain_key(name: Any) -> bool:
+    """Whether a table can have this text or whole number as a key, and not be taken for something else."""
+    return (isinstance(name, str) or type(name) is int) and name not in _RESERVED and type_of_key(str(name)) == name
 
 
 def type_of_key(key: str) -> Any:
@@ -210,22 +231,6 @@ def _by_type(field: str, table: dict[str, Any], own: Any) -> dict[Any, Any]:
             raise InputError(f"{field} names the type {of_type!r} twice")
         by_type[of_type] = read(f"{field}.{key}", entry, own.get(of_type) if isinstance(own, Mapping) else None)
     return by_type
-
-
-def _construct(field: str, entry: Any, tag_key: str, options: Mapping[str, Any], own: Any) -> Any:
-    tag, given = _tagged(field, entry, tag_key, options)
-    constructor = options[checks.choice(f"{field}.{tag_key}", tag, options)]
-    completed(field, tag, given, defaults_of(constructor))
-    owns: dict[str, Any] = getattr(own, "_made_with", (None, {}))[1]
-    settings = {
-        key: _read_setting(f"{field}.{key}", getattr(constructor, "_reads", {}).get(key), value, owns.get(key))
-        for key, value in given.items()
-        if value is not None
-    }
-    try:
-        return constructor(**settings)
-    except InputError as error:
-        raise InputError(f"{field}: {error}") from None
 
 
 def _read_setting(field: str, meaning: str | None, entry: Any, own: Any) -> Any:
@@ -327,20 +332,19 @@ def read_law(field: str, entry: Any) -> Any:
             f"got {name!r:.200}{checks.suggestion(name, laws)}"
         )
     law = laws[name]
-    if one_variable := isinstance(law, stats.rv_continuous):
+    if isinstance(law, stats.rv_continuous):
         settings = completed(field, name, given, _law_defaults(law))
         settings = {key: checks.number(f"{field}.{key}", value) for key, value in settings.items()}
-    else:
-        settings = completed(field, name, given, defaults_of(law))
+        if np.isnan(law.support(**settings)).any():
+            raise InputError(f"{field}: {settings} is outside the range of scipy.stats.{name}'s parameters")
+        return law(**settings)
+    settings = completed(field, name, given, defaults_of(law))
     try:
         frozen = law(**settings)
-        if not one_variable and isinstance(frozen.rvs(size=2, random_state=0), tuple):
+        if isinstance(frozen.rvs(size=2, random_state=0), tuple):
             raise ValueError("a draw must be one array")
     except (ValueError, TypeError) as error:
         raise InputError(f"{field}: scipy.stats.{name} refuses these parameters: {error}") from None
-    if one_variable and np.isnan(frozen.support()).any():
-        raise InputError(f"{field}: {settings} is outside the range of scipy.stats.{name}'s parameters")
-    if not one_variable:
-        # A law of several variables does not give its parameters back.
-        frozen.plain_entry = {"law": name} | settings
+    # A law of several variables does not give its parameters back.
+    frozen.plain_entry = {"law": name} | settings
     return frozen

@@ -84,21 +84,16 @@ class SelectiveSweep(Value):
             raise InputError(
                 f"with began_ago, end_frequency is a range such as (0.4, 0.6); got {self.end_frequency!r:.200}"
             )
-        for name in _DEMES:
-            if not isinstance(getattr(self, name), Hashable):
-                raise InputError(f"a sweep's {name} must be the name of one deme; got {getattr(self, name)!r:.200}")
-        optional = [name for name in ("ended_ago", "began_ago") if getattr(self, name) is not None]
-        for name in ("h", "start_frequency", "mutation", *optional):
-            self._settle(**{name: _checked(name, getattr(self, name))})
-        if isinstance(self.s, Mapping):
-            self._settle(s={deme: _checked("s", s) for deme, s in self.s.items()})
-        else:
-            self._settle(s=_checked("s", self.s))
-        if isinstance(self.end_frequency, list | tuple) and is_range:
-            low, high = self.end_frequency
-            self._settle(end_frequency=(_checked("end_frequency_low", low), _checked("end_frequency_high", high)))
-        elif self.end_frequency is not None:
-            self._settle(end_frequency=_checked("end_frequency", self.end_frequency))
+        for name, value in self._settings().items():
+            if name in _DEMES:
+                if not isinstance(value, Hashable):
+                    raise InputError(f"a sweep's {name} must be the name of one deme; got {value!r:.200}")
+            elif name == "s" and isinstance(value, Mapping):
+                self._settle(s={deme: _checked("s", s) for deme, s in value.items()})
+            elif name == "end_frequency" and is_range:
+                self._settle(end_frequency=(_checked(f"{name}_low", value[0]), _checked(f"{name}_high", value[1])))
+            elif value is not None or name not in ("end_frequency", "ended_ago", "began_ago"):
+                self._settle(**{name: _checked(name, value)})
         self._check_together({name: np.nan if is_frozen_law(x) else x for name, x in self._numbers().items()})
 
     @property

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +14,6 @@ from fvagents._support.values import Value, register
 from fvagents.forces.fitness import Fitness
 from fvagents.forces.mutation import Effects, FiniteAlleles, InfiniteAlleles, MatrixMutation, Mutation
 from fvagents.forces.recombination import TwoLoci
-from fvagents.forces.selection import Selection
 from fvagents.model import plain
 from fvagents.model.changes import MODEL_SETTINGS, At, after_all
 from fvagents.model.description import Model
@@ -117,7 +116,7 @@ def can_descend(model: Model, code: int, ancestors: np.ndarray, mutates: bool) -
         if mutates and isinstance(mutation, FiniteAlleles):
             is_possible |= mutation._chances > 0
         if mutates and isinstance(mutation, MatrixMutation):
-            is_possible |= np.asarray(mutation.matrix)[before].any(axis=0)
+            is_possible |= mutation._chances[before].any(axis=0)
         if isinstance(kernel, TwoLoci):
             by_locus = before.reshape(kernel.alleles)
             is_possible |= np.outer(by_locus.any(axis=1), by_locus.any(axis=0)).ravel()
@@ -171,23 +170,13 @@ def survival_bound(
     if any(change.every or change.n is not None or t > starts[0] for t, change in coming):
         return 1.0
     mutates = model.theta or any(change.theta for _, change in coming)
-    model = after_all(
-        model, [(change, name) for _, change in coming for name in MODEL_SETTINGS if name in change._given]
-    )
-    if model.selection is None:
-        g = np.ones((2, 2, 2))
-    elif mutates and model.mutation._type_count is None:
-        return 1.0
-    else:
-        if mutates:
-            present = model.mutation._names or range(model.mutation._type_count or 0)
-        types = {key_of(x): x for x in [of_type, *present, *(introduced for _, introduced in introductions)]}
-        by_deme = {model._selection_in(deme) for deme in range(len(model._structure.sizes))}
-        weights = _weights(by_deme.pop(), [*types.values()], model) if len(by_deme) == 1 else None
-        if weights is None:
+    model = after_all(model, [(change, x) for _, change in coming for x in MODEL_SETTINGS if x in change._given])
+    if mutates and model.selection is not None:
+        if model.mutation._type_count is None:
             return 1.0
-        g = weights
-    return _birth_death_bound(model, g, max(count, 1), level, span - starts[0])
+        present = model.mutation._names or range(model.mutation._type_count)
+    g = _weights(model, chain([of_type], present, (introduced for _, introduced in introductions)))
+    return 1.0 if g is None else _birth_death_bound(model, g, max(count, 1), level, span - starts[0])
 
 
 def _birth_death_bound(model: Model, g: np.ndarray, count: int, level: float, span: float) -> float:
@@ -224,9 +213,13 @@ def _birth_death_bound(model: Model, g: np.ndarray, count: int, level: float, sp
     return float((gets_there + count * np.exp(-np.maximum(decay, 0) * span)).min())
 
 
-def _weights(selection: Selection | None, types: list[Any], model: Model) -> np.ndarray | None:
+def _weights(model: Model, possible: Iterable[Any]) -> np.ndarray | None:
     """The weight g of a replacement by the types of its parent, its victim and their partner, if these decide it."""
-    if selection is None or not 1 < len(types) <= _MOST_TYPES_BOUNDED:
+    if model.selection is None:
+        return np.ones((2, 2, 2))
+    types = [*{key_of(x): x for x in possible}.values()]
+    selection, *others = {model._selection_in(deme) for deme in range(len(model._structure.sizes))}
+    if selection is None or others or not 1 < len(types) <= _MOST_TYPES_BOUNDED:
         return None
     if selection._calls_user or selection._by_attribute or selection._by_frequency or selection._paired:
         return None

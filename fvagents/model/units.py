@@ -92,16 +92,14 @@ def checked_time(name: str, value: Any, **limits: float) -> Time:
 
     One that must be `above` a limit is a length of time, which `ago` is not.
     """
-    if isinstance(value, Ago):
-        if "above" in limits:
-            raise InputError(f"{name} is a length of time, so it takes a number or generations(...); got {value!r}")
-        return value
+    if not isinstance(value, Quantity):
+        return checks.number(name, value, **limits)
     if isinstance(value, Generations):
         checks.number(f"{name}, in generations,", value.amount, **limits)
-        return value
-    if isinstance(value, Quantity):
-        raise InputError(f"{name} is a time, so it takes a number or generations(...); got {value!r}")
-    return checks.number(name, value, **limits)
+    elif not isinstance(value, Ago) or "above" in limits:
+        what = "a length of time" if isinstance(value, Ago) else "a time"
+        raise InputError(f"{name} is {what}, so it takes a number or generations(...); got {value!r}")
+    return value
 
 
 def checked_rate(name: str, value: Any, **limits: float) -> Rate:
@@ -115,27 +113,24 @@ def checked_rate(name: str, value: Any, **limits: float) -> Rate:
 
 def time(name: str, value: Any, scale: int, present: float | None = None, **limits: float) -> float:
     """A time in diffusion units, of `scale` generations each, within limits in those units."""
-    if isinstance(value, Ago):
-        checked_time(name, value, **limits)
-        if present is None:
-            raise InputError(
-                f"{name} is {value!r}, but there is no present to count back from. That is a demography's, or the "
-                "until of fvagents.sample or of a scenario. Without one, count from time 0 with generations(...)"
-            )
-        name = f"{name}, which is {value!r} with the present at generation {generation_of(present, scale):,.10g},"
-        return checks.number(name, generation_of(present, scale) - value.amount, **_scaled(limits, scale)) / scale
-    value = checked_time(name, value)
-    if not isinstance(value, Generations):
+    if not isinstance(value, Quantity):
         return checks.number(name, value, **limits)
-    try:
-        return checks.number(name, value.amount / scale, **limits)
-    except InputError:
-        checked_time(name, value, **_scaled(limits, scale))
-        raise
-
-
-def _scaled(limits: dict[str, float], scale: int) -> dict[str, float]:
-    return {word: limit * scale for word, limit in limits.items()}
+    scaled = {word: limit * scale for word, limit in limits.items()}
+    if isinstance(value, Generations):
+        try:
+            return checks.number(name, value.amount / scale, **limits)
+        except InputError:
+            checked_time(name, value, **scaled)
+            raise
+    checked_time(name, value, **limits)
+    if present is None:
+        raise InputError(
+            f"{name} is {value!r}, but there is no present to count back from. That is a demography's, or the "
+            "until of fvagents.sample or of a scenario. Without one, count from time 0 with generations(...)"
+        )
+    now = generation_of(present, scale)
+    name = f"{name}, which is {value!r} with the present at generation {now:,.10g},"
+    return checks.number(name, now - value.amount, **scaled) / scale
 
 
 def rate(name: str, value: Any, factor: float, **limits: float) -> float:
@@ -163,9 +158,6 @@ class Clock:
     origin: float = 0.0
     steps: int = 0
     until: float = math.inf
-
-    def __post_init__(self) -> None:
-        self.dt = checks.number("dt", self.dt, above=0)
 
     @property
     def step_start(self) -> float:

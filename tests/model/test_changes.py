@@ -273,3 +273,10 @@ def test_the_selections_of_many_demes_are_put_in_force_together(monkeypatch):
     assert fv.Population(**model).run(0.002).selection == selections
     fv.sample(2, **model, until=0.002)
     assert len(models) < 10
+
+
+@pytest.mark.parametrize(("most", "end", "count", "stop"), [(2, 9, 2, 0.3), (2, 0.25, 2, 0.25), (99, 9, 7, 0.75)])
+def test_a_leap_looks_ahead_at_a_limited_number_of_resizes(most, end, count, stop, monkeypatch):
+    monkeypatch.setattr(changes_module, "_MOST_AHEAD", most)
+    resizes, reached = changes_module.Timetable([At(0.1, n=3, every=0.1), At(0.75, theta=1)]).resizes_ahead(end)
+    assert (len(resizes), reached) == (count, stop)

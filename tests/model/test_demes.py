@@ -246,3 +246,9 @@ def test_fitness_by_deme_asks_once_a_step_and_has_one_path_however_it_is_watched
     first = fv.Population({"a": 60, "b": 40}, 0, migration=9, selection=tables, initial={0: 50, 1: 50}, dt=0.013, rng=1)
     first.run(0.13).save(tmp_path / "half.npz")
     assert fv.load(tmp_path / "half.npz").run(0.26).types.tolist() == first.run(0.26).types.tolist()
+
+
+@pytest.mark.parametrize("start", [None, 100, 40.5, 40, 39.5, 20, 0])
+def test_a_demographys_scale_is_its_size_just_before_time_0(start):
+    demography = fv.Demography(demes.loads(SPLIT), start=start)
+    assert demography.n == demography._structure.at(0).sizes.sum()

@@ -83,3 +83,9 @@ def test_a_subclass_may_have_its_own_attribute_called_model():
     assert population.model == fv.Model(4, 1)
     population.model = "mine"
     assert population.run(1).model == "mine"
+
+
+@pytest.mark.parametrize("law", [{"law": "kstwo", "n": 0}, {"law": "genhalflogistic", "c": 0}])
+def test_a_law_that_scipy_cannot_freeze_is_refused_by_its_parameters(law):
+    with pytest.raises(fv.InputError, match="outside the range"):
+        fv.Model.fromdict({"n": 4, "theta": 1, "mutation": {"kind": "infinite-alleles", "base": law}})
