@@ -32,7 +32,6 @@ class Measure:
         n: The number of individuals.
 
     Example:
-        >>> import fvagents as fv
         >>> measure = fv.Measure({"A": 3, "a": 1})
         >>> measure.frequency("A"), measure.heterozygosity
         (0.75, 0.5)
@@ -122,16 +121,13 @@ class Measure:
         return sum([f(x) * count for x, count in zip(self.types.tolist(), counts, strict=True)]) / self.n
 
     def moment(self, f: Callable[[Any], float], m: int) -> float:
-        """The mean of f(x₁)···f(xₘ) over m different individuals.
+        """The exact mean of f(x₁)···f(xₘ) over all ways to choose m different individuals.
 
         It tends to ⟨f, μ⟩ᵐ as n grows, and obeys the diffusion's moment equations exactly at every n.
 
         Args:
             f: A function from a type to a number.
             m: The number of individuals, at most n and at most 1000.
-
-        Returns:
-            The exact mean over all ways to choose them.
         """
         from scipy.stats import hypergeom
 
@@ -158,22 +154,16 @@ class Measure:
         """The share of the individuals whose type is at most x. The types must be real numbers.
 
         Args:
-            x: A number, or an array of them.
-
-        Returns:
-            A share, or an array of them.
+            x: A number, or an array of them, which gives an array of shares.
         """
         return self._as_law().cdf(x)
 
     def sample(self, n: int, rng: "Seed" = None) -> np.ndarray:
-        """Draw individuals with replacement.
+        """The types of individuals drawn with replacement.
 
         Args:
             n: The number of draws.
             rng: A seed, a NumPy Generator or None.
-
-        Returns:
-            Their types.
         """
         return self._as_law().sample(n, rng)
 
@@ -185,9 +175,6 @@ class Measure:
         Args:
             other: A population's measure, a `theory.RandomMeasure`, or a mapping of types to chances.
             metric: "total-variation" or, for real types, "wasserstein" or "prohorov".
-
-        Returns:
-            The distance.
         """
         return self._as_law().distance(other, metric)
 

@@ -78,11 +78,7 @@ class Brownian(Mutation):
         motion.normals = np.empty(_NORMALS)
 
     def _check(self, model: "Model") -> None:
-        """Refuse the rules that need more types at an event than those of its own individuals.
-
-        Args:
-            model: The model whose mutation this is.
-        """
+        """Refuse the rules that need more types at an event than those of its own individuals."""
         policy = model.policy
         if model.recombination is not None:
             raise InputError("recombination is not defined under Brownian, whose types have no parts; leave it out")

@@ -64,7 +64,8 @@ class Fitness(Selection):
         w: Any = self.w
         diploid = checks.flag("diploid", self.diploid)
         values = None
-        if hasattr(w, "items") and not _is_numbered_frame(w):
+        is_numbered_frame = hasattr(w, "columns") and [*w.columns] == [*w.index] == [*range(len(w))]
+        if hasattr(w, "items") and not is_numbered_frame:
             diploid |= any(hasattr(row, "items") for _, row in w.items())
             w = Genotypes.of_rows(w) if diploid else Lookup.of("w", w)
             values = checks.table("w", [*w.values()])
@@ -112,9 +113,6 @@ class Fitness(Selection):
     def _weight_line(self, n: int) -> tuple[float, float]:
         return 0.0, 1.0
 
-    def _check(self, n: int, most_weight: float) -> None:
-        """Its weights lie between 0 and 2 at every n."""
-
     def _install(self, w: SelectionState, table: np.ndarray | None, n: int) -> None:
         super()._install(w, table, n)
         w.relative = weights.BY_LOG if self.w is None else weights.BY_RATIO
@@ -123,18 +121,14 @@ class Fitness(Selection):
 
     def _evaluate(self, *arguments: Any) -> float:
         """The fitness of a type or a genotype; without `w`, the log fitness."""
-        w: Any = self.w
-        if w is None:
-            return max(_log_fitness(arguments[0]), weights.LETHAL)
-        if not callable(w):
-            return w
-        if type(w) is Lookup and arguments[0] not in w:
-            raise InputError(
-                f"w has no entry for the type {arguments[0]!r:.200}; it has {[*w]!r:.200}. "
-                "To have only those types, build the population with FiniteAlleles, or with initial and theta=0. "
-                "For genotypes, give diploid=True"
-            )
-        return super()._evaluate(*arguments)
+        if self.w is not None:
+            return super()._evaluate(*arguments) if callable(self.w) else self._strengths
+        x = arguments[0]
+        if isinstance(x, Real) and (abs(float(x)) < 1e300 or x == -math.inf):
+            return max(float(x), weights.LETHAL)
+        raise InputError(
+            f"under Effects, or Fitness without w, a type is a log fitness, such as 0; got the type {x!r:.200}"
+        )
 
     def _strengths_of(self, types: np.ndarray) -> np.ndarray | None:
         return types.astype(float) if self.w is None and types.dtype.kind in "if" else None
@@ -146,15 +140,6 @@ class Fitness(Selection):
         if best <= weights.LETHAL:
             return np.zeros(len(strengths))
         return np.exp(strengths if abs(best) <= _LOG_REACH else strengths - best + math.copysign(_LOG_REACH, best))
-
-
-def _log_fitness(of_type: Any) -> float:
-    """The number that a type is, where types are log fitnesses. That of a lethal is −∞."""
-    if isinstance(of_type, Real) and (abs(float(of_type)) < 1e300 or of_type == -math.inf):
-        return float(of_type)
-    raise InputError(
-        f"under Effects, or Fitness without w, a type is a log fitness, such as 0; got the type {of_type!r:.200}"
-    )
 
 
 class Genotypes(Lookup):
@@ -209,8 +194,3 @@ def _entries(given: Any) -> Iterator[tuple[Any, Any]]:
         if not isinstance(pair, str | tuple | list) or len(pair) != 2:
             raise InputError(f'a diploid w has genotypes as its keys, such as ("A", "S"), "AS" or "A/S"; got {key!r}')
         yield pair, entry
-
-
-def _is_numbered_frame(w: Any) -> bool:
-    """Whether this is a DataFrame that has no labels of its own."""
-    return hasattr(w, "columns") and [*w.columns] == [*w.index] == [*range(len(w))]

@@ -57,11 +57,7 @@ class Genome(Value):
         return self.length // 2 if self.site is None else self.site
 
     def _steps(self, name: Literal["recombination", "mutation"]) -> tuple[np.ndarray, np.ndarray]:
-        """A rate along the genome: the positions at which it changes, from 0 to `length`, and its values between.
-
-        Args:
-            name: Which of the two rates.
-        """
+        """A rate along the genome: the positions at which it changes, from 0 to `length`, and its values between."""
         rate = getattr(self, name)
         if isinstance(rate, float):
             return np.array([0.0, self.length]), np.array([rate])

@@ -35,14 +35,17 @@ ByType: TypeAlias = ArrayLike | Mapping[Any, float]
 class Mutation(Value):
     """Base of the mutation models, which say what a mutant becomes."""
 
-    #: How compiled code makes a mutant.
+    #: How compiled code makes a mutant. Under KERNEL it asks `_kernel(old_type, rng)` for the type.
     _rule: int
-    #: Whether the mutant's type has the same law whatever the old type is. Such a model can `_sample`.
+    _kernel: Callable[[Any, np.random.Generator], Any]
+    #: Whether the mutant's type has the same law whatever the old type is. Then `_sample(rng, size)` draws from that.
     _parent_independent = False
+    _sample: Callable[[np.random.Generator, int], Any]
     #: Whether the types are integers.
     _whole_types = False
-    #: Whether a type is a log fitness, to which each mutation adds. Such a model can `_draw_effects`.
+    #: Whether a type is a log fitness. Then `_draw_effects(rng, size)` gives what so many mutations add to it.
     _has_effects = False
+    _draw_effects: Callable[[np.random.Generator, int], np.ndarray]
     #: Whether a mutant's type comes from Python, and not from compiled code.
     _calls_python = False
     #: Whether types are drawn ahead by a user's function, whose law may change between steps.
@@ -78,18 +81,6 @@ class Mutation(Value):
     def _root(self, rng: np.random.Generator) -> int:
         """The type of the default start's common ancestor, unless mutation is parent independent."""
         return 0
-
-    def _sample(self, rng: np.random.Generator, size: int) -> Any:
-        """Draws from the base law, if mutation is parent independent."""
-        raise NotImplementedError
-
-    def _draw_effects(self, rng: np.random.Generator, size: int) -> np.ndarray:
-        """The changes in log fitness that so many mutations make."""
-        raise NotImplementedError
-
-    def _kernel(self, old_type: Any, rng: np.random.Generator) -> Any:
-        """The mutant's type, if compiled code asks for it."""
-        raise NotImplementedError
 
     def _install(self, s: CoreState) -> None:
         s.mutation_rule = self._rule
@@ -175,12 +166,11 @@ class FiniteAlleles(AmongFiniteTypes):
             # In any other order, a table's entry i would not be type i's.
             base = [base[x] for x in range(len(base))]
         if isinstance(base, dict):
-            chances = checks.chances("base", [*base.values()])
-            self._settle(base=dict(zip(base, chances.tolist(), strict=True)), _names=tuple(base))
+            self._settle_chances(checks.chances("base", [*base.values()]))
+            self._settle(base=dict(zip(base, self._chances.tolist(), strict=True)), _names=tuple(base))
         else:
-            chances = checks.chances("base", base)
-            self._settle(base=chances)
-        self._settle_chances(chances)
+            self._settle_chances(checks.chances("base", base))
+            self._settle(base=self._chances)
 
     def _can_give(self, code: int) -> bool:
         return bool(self._chances[code] > 0)
@@ -314,10 +304,7 @@ class KernelMutation(Mutation):
     _calls_python = True
 
     def __post_init__(self) -> None:
-        checks.function("function", self.function, "type", "rng")
-
-    def _kernel(self, old_type: Any, rng: np.random.Generator) -> Any:
-        return self.function(old_type, rng)
+        self._settle(_kernel=checks.function("function", self.function, "type", "rng"))
 
 
 @register("mutation", "effects")

@@ -70,18 +70,15 @@ class Recombination(Value):
             checks.function("kernel", self.kernel, "x", "y", "rng")
         elif isinstance(self.kernel, TwoLoci):
             self._settle(_type_count=math.prod(self.kernel.alleles))
-        else:
-            self._settle_table()
-
-    def _settle_table(self) -> None:
-        if not isinstance(self.kernel, list | tuple | np.ndarray) or len(self.kernel) == 0:
+        elif not isinstance(self.kernel, list | tuple | np.ndarray) or len(self.kernel) == 0:
             raise InputError(f"kernel must be a function(x, y, rng) or a K×K×K table; got {self.kernel!r:.200}")
-        planes = [checks.chances(f"kernel[{x}]", plane, dimensions=2) for x, plane in enumerate(self.kernel)]
-        if any(len(plane) != len(planes) for plane in planes):
-            raise InputError(f"kernel has {len(planes)} tables, so each must be {len(planes)}×{len(planes)}")
-        table = np.array(planes)
-        table.flags.writeable = False
-        self._settle(kernel=table, _type_count=len(table), _cumulative=cumulate(table))
+        else:
+            planes = [checks.chances(f"kernel[{x}]", plane, dimensions=2) for x, plane in enumerate(self.kernel)]
+            if any(len(plane) != len(planes) for plane in planes):
+                raise InputError(f"kernel has {len(planes)} tables, so each must be {len(planes)}×{len(planes)}")
+            table = np.array(planes)
+            table.flags.writeable = False
+            self._settle(kernel=table, _type_count=len(table), _cumulative=cumulate(table))
 
     @classmethod
     def two_locus(cls, rho: float | Quantity, alleles: tuple[int, int] = (2, 2)) -> "Recombination":
@@ -105,9 +102,8 @@ class Recombination(Value):
         return super()._made_with
 
     def __str__(self) -> str:
-        return (
-            f"recombination at {self.rho}" if isinstance(self.rho, Quantity) else f"recombination at ρ = {self.rho:g}"
-        )
+        rate = self.rho if isinstance(self.rho, Quantity) else f"ρ = {self.rho:g}"
+        return f"recombination at {rate}"
 
     def _rates(self, n: int) -> dict[int, float]:
         assert not isinstance(self.rho, Quantity), "a model converts it"

@@ -227,7 +227,10 @@ class Lookup(dict[Any, Any]):
 
     def __call__(self, of_type: Hashable) -> float:
         if of_type not in self:
-            raise InputError(f"the selection table has no entry for type {of_type!r}; it has {[*self]!r:.200}")
+            raise InputError(
+                f"the selection has no entry for the type {of_type!r:.200}; it has {[*self]!r:.200}. "
+                "To have only those types, build the population with FiniteAlleles, or with initial and theta=0."
+            )
         return self[of_type]
 
 
@@ -376,9 +379,6 @@ class SelectionByDeme(Selection):
     def _weight_range(self, n: int) -> Bounds:
         bounds = [1.0, *(bound for part in self.parts for bound in part._weight_range(n))]
         return min(bounds), max(bounds)
-
-    def _table(self, types: Sequence[Hashable] | None) -> None:
-        """There is no one table."""
 
     def _install(self, w: SelectionState, table: np.ndarray | None, n: int) -> None:
         """The parts have records of their own."""
