@@ -52,19 +52,12 @@ def evolved(generator: sparse.csr_array, start: np.ndarray, t: float) -> np.ndar
     np.maximum(step.data, 0, out=step.data)
     halvings = max(0, math.ceil(math.log2(rate) + math.log2(t)))
     # A dense product does about thirty operations in the time of one sparse one.
-    rows = np.ascontiguousarray(start).reshape(-1, size)
-    by_steps = len(rows) * rate * t * step.nnz * 4
+    by_steps = start.size / size * rate * t * step.nnz * 4
     by_squaring = (halvings + 1) * size**3 / 8 + 200 * size * step.nnz
     _afford(min(by_steps, by_squaring), f"the law at t = {t:g}", "use a smaller n or t, or stationary()")
     if by_steps <= by_squaring:
-        weights = _poisson_weights(rate * t)
-        laws = [_mixed_steps(step.indptr, step.indices, step.data, row, weights) for row in rows]
-        return np.reshape(laws, start.shape)
-    power = np.eye(size)
-    kernel = np.zeros((size, size))
-    for weight in _poisson_weights(math.ldexp(t, -halvings) * rate):
-        kernel += weight * power
-        power = step @ power
+        return _after_poisson_steps(step, start, rate * t)
+    kernel = _after_poisson_steps(step, np.eye(size), math.ldexp(t, -halvings) * rate)
     for _ in range(halvings):
         kernel[kernel < 1e-150] = 0  # subnormal products are slow
         kernel = kernel @ kernel
@@ -126,10 +119,12 @@ def _afford(operations: float, what: str, alternative: str) -> None:
         )
 
 
-def _poisson_weights(mean: float) -> np.ndarray:
+def _after_poisson_steps(step: sparse.csr_array, start: np.ndarray, mean: float) -> np.ndarray:
     steps = np.arange(int(mean + 12 * math.sqrt(mean) + 40))
     weights = np.exp(steps * math.log(mean) - mean - gammaln(steps + 1))
-    return weights / weights.sum()
+    weights /= weights.sum()
+    rows = np.ascontiguousarray(start).reshape(-1, start.shape[-1])
+    return np.reshape([_mixed_steps(step.indptr, step.indices, step.data, row, weights) for row in rows], start.shape)
 
 
 @jit

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import gammaln, xlogy
 
 from fvagents._support import checks
 from fvagents.theory.chain import algebra, model
 from fvagents.theory.chain.exact import Strengths
 from fvagents.theory.chain.model import SelectionRule, one_of, require
 from fvagents.theory.chain.questions import Chain, Initial, Size, StateLaw
-from fvagents.theory.chain.rules import Rules, introduction
+from fvagents.theory.chain.rules import Rules, introduction, multinomial
 from fvagents.theory.chain.states import State, StateSpace, draws
 
 Counts = tuple[int, ...]
@@ -179,11 +178,7 @@ class DemeChain(Chain):
         self._set_generator(self._generator_with(self._rules))
 
     def stationary(self) -> StateLaw:
-        """The law of the state in the long run.
-
-        Returns:
-            The chance of every state. A chain with several stationary laws is refused.
-        """
+        """The law of the state in the long run. A chain with several stationary laws is refused."""
         return self._law(algebra.stationary_law(self.generator))
 
     def _by_deme(self, value: Any) -> dict[Hashable, Any]:
@@ -334,7 +329,7 @@ class _Joint:
         def outcomes(counts: Counts) -> Iterator[tuple[Counts, float]]:
             if size <= before.n:
                 return draws(counts, size)
-            chances = _multinomial(newcomers, np.array(counts) / before.n)
+            chances = multinomial(newcomers, np.array(counts) / before.n)
             return zip(map(tuple, (newcomers + counts).tolist()), chances.tolist(), strict=True)
 
         possible = np.flatnonzero(np.moveaxis(self._chances, place, 0).reshape(len(before.index), -1).any(axis=1))
@@ -399,15 +394,9 @@ class _Joint:
         counts = np.array(_all_counts(self._demes[place]))
         mixture: Any = sum(share * self._along(d, _frequencies(self._demes[d])) for d, share in sources.items())
         checks.fits_in_memory("the newcomers' chances", 24.0 * mixture.size * len(counts), _ADVICE)
-        newcomers = _multinomial(counts, mixture / sum(sources.values()))
+        newcomers = multinomial(counts, mixture / sum(sources.values()))
         axes = [*range(len(self._demes))]
         law = len(axes)
         new = len(axes) + 1
         kept = [*axes[:place], new, *axes[place + 1 :], law]
         self._chances = np.einsum(self._chances, [*axes, law], newcomers, [*axes, new], kept)
-
-
-def _multinomial(counts: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """The chance of each row of counts, along a last axis that takes the place of the types' in `chances`."""
-    ways = gammaln(counts[0].sum() + 1) - gammaln(counts + 1).sum(axis=1)
-    return np.exp(ways + xlogy(counts, chances[..., None, :]).sum(axis=-1))

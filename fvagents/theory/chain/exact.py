@@ -222,13 +222,10 @@ class ExactChain(Chain):
         return [(self.states[source], self.states[target], rate) for source, target, rate in jumps]
 
     def stationary(self, at_jumps: bool = False) -> StateLaw:
-        """The law of the state in the long run.
+        """The law of the state in the long run. A chain with several stationary laws is refused.
 
         Args:
             at_jumps: Whether to look just after the jumps of the semi-Markov clock, and not over time.
-
-        Returns:
-            The chance of every state. A chain with several stationary laws is refused.
         """
         if self._is_markov:
             require(not at_jumps, "at_jumps needs the semi-markov clock")

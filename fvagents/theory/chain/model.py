@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -152,7 +153,7 @@ class SelectionRule:
         if not isinstance(table[0], list):
             return table[own % self.space.kinds]
         partners = without(counts, own) if self.name == "game" else counts
-        return sum(count * self._between(table, own, x) for x, count in partners.items()) / sum(partners.values())
+        return _mean(partners, partial(self._between, table, own))
 
     def fitness(self, strength: float) -> float:
         """An individual's own fitness, from its `own_strength`."""
@@ -160,32 +161,23 @@ class SelectionRule:
 
     def weight(self, table: Table, counts: dict[int, int], victim: Victim, parent: int) -> float:
         """The weight with which this parent's type replaces the victim."""
-        n = self.space.n
-        if self.name in ("fertility", "viability"):
-            return self._beside(table, victim.type, parent, parent)
+        if self.paired or self.name in ("fertility", "viability"):
+            return self._beside(table, victim.type, parent, victim.mate)
         if self.name == "fitness":
-            return sum(c * self._beside(table, victim.type, parent, x) for x, c in counts.items()) / n
-        if self.paired:
-            return self.pair_weight(table, parent, victim.mate)
-        left_out = parent if self.name == "game" else victim.type
-        total = sum((c - (x == left_out)) * self._between(table, parent, x) for x, c in counts.items())
-        return self.scaled(total / (n - 1))
+            return _mean(counts, partial(self._beside, table, victim.type, parent))
+        partners = without(counts, parent if self.name == "game" else victim.type)
+        return self.scaled(_mean(partners, partial(self._between, table, parent)))
 
     def neutral_part(self, table: Table, counts: dict[int, int], victim: int, parent: int) -> float:
         """The mean of the lesser of g(parent → victim) and g(victim → parent), over the partners of `weight`."""
         partners = counts if self.name == "fitness" else without(counts, parent if self.name == "game" else victim)
-        return self._mean_of_both(min, table, partners, victim, parent)
+        g = partial(self._beside, table)
+        return _mean(partners, lambda x: min(g(victim, parent, x), g(parent, victim, x)))
 
     def advantage(self, table: Table, counts: dict[int, int], victim: int, parent: int) -> float:
         """The mean of the positive part of g(parent → victim) − g(victim → parent), over all partners."""
-        return self._mean_of_both(lambda g, back: max(g - back, 0.0), table, counts, victim, parent)
-
-    def _mean_of_both(self, of: Any, table: Table, partners: dict[int, int], victim: int, parent: int) -> float:
-        total = sum(
-            count * of(self._beside(table, victim, parent, x), self._beside(table, parent, victim, x))
-            for x, count in partners.items()
-        )
-        return total / sum(partners.values())
+        g = partial(self._beside, table)
+        return _mean(counts, lambda x: max(g(victim, parent, x) - g(parent, victim, x), 0.0))
 
     def _beside(self, table: Table, victim: int, parent: int, partner: int) -> float:
         """The weight of a replacement with one given partner."""
@@ -238,6 +230,10 @@ def strength_table(name: str, values: Any, kinds: int) -> np.ndarray:
     if (genotypes or name == "diploid") and np.abs(table - table.T).max() > ROUNDING * np.abs(table).max():
         raise InputError(f"{name} must be symmetric; got {table.tolist()!r:.200}")
     return table
+
+
+def _mean(counts: dict[int, int], of: Callable[[int], float]) -> float:
+    return sum(count * of(x) for x, count in counts.items()) / sum(counts.values())
 
 
 def _haploid_weight(parent: float, victim: float) -> float:

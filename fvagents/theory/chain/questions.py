@@ -52,9 +52,6 @@ class StateLaw:
         Args:
             statistic: A function of a state, or the name of one of its attributes. Its values must be
                 numbers, or arrays of one shape.
-
-        Returns:
-            A number, or an array of that shape.
         """
         # A statistic such as F_ST may be NaN in states that have no chance.
         possible = self.probabilities > 0
@@ -62,26 +59,20 @@ class StateLaw:
         return np.tensordot(self.probabilities[possible], values[possible], 1)[()]
 
     def given(self, condition: Condition) -> "StateLaw":
-        """The law given that a condition holds.
+        """The law, on the same states, given that a condition holds.
 
         Args:
             condition: A function that says whether a state is kept. Its chance must be above 0.
-
-        Returns:
-            A law on the same states.
         """
         kept = self.probabilities * np.array(self._values(condition), dtype=bool)
         require(kept.sum() > 0, "the condition has chance 0, so there is no law given it")
         return StateLaw(self.states, kept / kept.sum())
 
     def surviving(self, type: int) -> "StateLaw":
-        """The law given that a type is present.
+        """The law, on the same states, given that a type is present.
 
         Args:
             type: A finite allele, or a class of infinite alleles.
-
-        Returns:
-            A law on the same states.
         """
         require(not isinstance(self.states[0], tuple), "for samples at several times, name the condition in given()")
         return self.given(lambda state: state.in_class(type) > 0)
@@ -136,36 +127,27 @@ class Passage:
         return float(self.law.probabilities @ self._mean_times)
 
     def cdf(self, t: float) -> float:
-        """The distribution function of the time of the stop.
+        """The chance that the run has stopped by a time.
 
         Args:
             t: A time, in diffusion units.
-
-        Returns:
-            The chance that the run has stopped by then.
         """
         stopped = self._stopped_by(checks.number("t", t, least=0))
         return float(stopped[self.law.probabilities > 0].sum() / self.probability)
 
     def given(self, condition: Condition) -> "Passage":
-        """The same stop, given that a condition holds of the state there.
+        """The same stop, given that a condition holds of the state there. Its `probability` is the chance of that.
 
         Args:
             condition: A function that says whether a state is kept.
-
-        Returns:
-            A `Passage` whose `probability` is the chance of the condition.
         """
         return self._within(self.law.given(condition))
 
     def surviving(self, type: int) -> "Passage":
-        """The same stop, given that a type is present there.
+        """The same stop, given that a type is present there. Its `probability` is the chance of that.
 
         Args:
             type: A finite allele, or a class of infinite alleles.
-
-        Returns:
-            A `Passage` whose `probability` is the chance of that.
         """
         return self._within(self.law.surviving(type))
 
@@ -218,9 +200,6 @@ class Chain(ABC):
                 "introduce". Naming any selection replaces all of the old one. Those of one instant are made in
                 their order, and those at exactly t are made. `DemeChain` has further changes.
 
-        Returns:
-            The chance of every state.
-
         Example:
             >>> import fvagents as fv
             >>> chain = fv.ExactChain(4, 0, base=[0.5, 0.5])
@@ -255,9 +234,6 @@ class Chain(ABC):
         Args:
             stop: A function that says whether a run ends in a state. The end must be certain.
             initial: The state at time 0, in any form that `at` takes.
-
-        Returns:
-            The law of the state and of the time at that moment.
         """
         stops = np.array([stop(state) for state in self.states], dtype=bool)
         return self._passage(stops, self._start(initial), "the stop")
@@ -267,9 +243,6 @@ class Chain(ABC):
 
         Args:
             initial: The state at time 0, in any form that `at` takes.
-
-        Returns:
-            The chance that each type fixes, and the law of the time.
 
         Example:
             >>> import fvagents as fv
@@ -292,9 +265,6 @@ class Chain(ABC):
             frequency: The frequency, which is approached from the side of the start.
             initial: The state at time 0, in any form that `at` takes.
             deme: The deme in which the frequency is read; by default it is that of the whole population.
-
-        Returns:
-            The law of the state and of the time at that moment, whichever way it ends.
 
         Example:
             >>> import fvagents as fv

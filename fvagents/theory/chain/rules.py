@@ -68,7 +68,7 @@ class Rules:
                         rates[new] += self.rho * count / (self.space.n - 1) * chance
             for new, rate in rates.items():
                 if rate and new != victim.type:
-                    yield self.space.replaced(key, victim, new), victim.number * rate
+                    yield self.space.replaced(key, (victim, new)), victim.number * rate
         if self.rho and isinstance(self.recombination, int):
             yield from self._exchanges(key, self.recombination)
         if self.look_down_rate:
@@ -92,7 +92,7 @@ class Rules:
         for victim, weight in zip(victims, weights, strict=True):
             for new, mass, plain_mass in self._urn_draws(without(counts, victim.type)):
                 if weight and mass:
-                    jump = (self.space.replaced(key, victim, new), total_rate * (plain_mass / mass))
+                    jump = (self.space.replaced(key, (victim, new)), total_rate * (plain_mass / mass))
                     jumps[jump] += weight / sum(weights) * mass / (self.theta + n - 1)
         return jumps
 
@@ -109,13 +109,10 @@ class Rules:
 
     def _exchanges(self, key: Key, alleles: int) -> Iterator[Move]:
         """Each individual, at the rate ρ/2, exchanges its second locus with that of a uniform other one."""
-        types = self.space.types(key)
-        for (i, first), (j, second) in combinations(self.space.alike(key), 2):
-            if shift := types[j] % alleles - types[i] % alleles:
-                after = list(types)
-                after[i] += shift
-                after[j] -= shift
-                yield self.space.key_of(after), first * second * self.rho / (self.space.n - 1)
+        for one, other in combinations(self.space.alike(key), 2):
+            if shift := other.type % alleles - one.type % alleles:
+                after = self.space.replaced(key, (one, one.type + shift), (other, other.type - shift))
+                yield after, one.number * other.number * self.rho / (self.space.n - 1)
 
     def _urn_draws(self, others: dict[int, int]) -> Iterator[tuple[int, float, float]]:
         """Each type that the urn can give, its mass, and the mass that it would have at alpha = 0."""
@@ -139,9 +136,7 @@ class Rules:
 
     def _re_pairings(self, key: Key, table: Table) -> Iterator[Move]:
         def weight_of_both(types: list[int] | Key, i: int, j: int) -> float:
-            if not self.selection:
-                return 1.0
-            weight = self.selection.pair_weight
+            weight = cast(SelectionRule, self.selection).pair_weight
             return weight(table, types[i], types[i + 1]) * weight(table, types[j], types[j + 1])
 
         n = self.space.n
@@ -159,7 +154,7 @@ def introduction(space: StateSpace, new: int) -> sparse.csr_array:
     """The chance of each next state, when one uniform individual takes the new type."""
 
     def moves(key: Key) -> Iterator[Move]:
-        return ((space.replaced(key, victim, new), victim.number / space.n) for victim in space.victims(key))
+        return ((space.replaced(key, (victim, new)), victim.number / space.n) for victim in space.victims(key))
 
     return matrix_of(space.index, space.index, moves)
 
@@ -310,10 +305,16 @@ class GenerationRules(Rules):
                 shares *= [rule.fitness(rule.own_strength(table, counts, x)) for x in counts]
             if shares.any():
                 children = np.array([*subsets((n,) * len(counts), n)])
-                logs = gammaln(n + 1) + (xlogy(children, shares / shares.sum()) - gammaln(children + 1)).sum(axis=1)
+                law = multinomial(children, shares / shares.sum())
                 after = (self.space.key_of_counts(dict(zip(counts, born, strict=True))) for born in children.tolist())
-                chances[row] = np.bincount([*map(index.__getitem__, after)], np.exp(logs), len(index))
+                chances[row] = np.bincount([*map(index.__getitem__, after)], law, len(index))
         return chances
+
+
+def multinomial(counts: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """The chance of each row of counts, along a last axis that takes the place of the types' in `chances`."""
+    ways = gammaln(counts[0].sum() + 1) - gammaln(counts + 1).sum(axis=1)
+    return np.exp(ways + xlogy(counts, chances[..., None, :]).sum(axis=-1))
 
 
 def _weights(name: str, graph: Graph, n: int) -> tuple[list[Any], np.ndarray]:

@@ -140,23 +140,20 @@ class StateSpace:
     def counts(self, key: Key) -> dict[int, int]:
         return dict(key)
 
-    def types(self, key: Key) -> list[int]:
-        """The type of each individual."""
-        return [x for x, count in key for _ in range(count)]
-
-    def alike(self, key: Key) -> list[tuple[int, int]]:
-        """For each group of interchangeable individuals, the place of one in `types`, and their number."""
-        counts = [count for _, count in key]
-        return list(zip(accumulate(counts, initial=0), counts, strict=False))
-
-    def victims(self, key: Key) -> list[Victim]:
+    def alike(self, key: Key) -> list[Victim]:
+        """The groups of individuals that are interchangeable in any event."""
         return [Victim(x, count) for x, count in key]
 
-    def replaced(self, key: Key, victim: Victim, new: int) -> Key:
-        """The key after one victim takes the new type."""
+    def victims(self, key: Key) -> list[Victim]:
+        """The groups that are interchangeable when one individual changes."""
+        return self.alike(key)
+
+    def replaced(self, key: Key, *changes: tuple[Victim, int]) -> Key:
+        """The key after one of each of these victims takes its new type."""
         counts = dict(key)
-        counts[victim.type] -= 1
-        counts[new] = counts.get(new, 0) + 1
+        for victim, new in changes:
+            counts[victim.type] -= 1
+            counts[new] = counts.get(new, 0) + 1
         return self.key_of_counts(counts)
 
     def orderings(self, key: Key) -> int:
@@ -208,17 +205,14 @@ class OrderedSpace(StateSpace):
     def counts(self, key: Key) -> dict[int, int]:
         return Counter(key)
 
-    def types(self, key: Key) -> list[int]:
-        return list(key)
-
-    def alike(self, key: Key) -> list[tuple[int, int]]:
-        return [(place, 1) for place in range(self.n)]
-
-    def victims(self, key: Key) -> list[Victim]:
+    def alike(self, key: Key) -> list[Victim]:
         return [Victim(x, 1, place, key[min(place ^ 1, self.n - 1)]) for place, x in enumerate(key)]
 
-    def replaced(self, key: Key, victim: Victim, new: int) -> Key:
-        return self.key_of((*key[: victim.place], new, *key[victim.place + 1 :]))
+    def replaced(self, key: Key, *changes: tuple[Victim, int]) -> Key:
+        types = list(key)
+        for victim, new in changes:
+            types[victim.place] = new
+        return self.key_of(types)
 
     def couples(self, key: Key) -> Iterator[tuple[int, int, int]]:
         """The places of two distinct pairs, and the number of such choices that they stand for."""
