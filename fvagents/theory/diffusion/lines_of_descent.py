@@ -69,13 +69,6 @@ class LinesOfDescent(DiscreteLaw):
         high = math.inf if self.start is None else self.start
         return (min(high, int(self.theta == 0)) if self.t else high), high
 
-    def mean(self) -> float:
-        return self._mean
-
-    @cached_property
-    def _mean(self) -> float:
-        return self._moment(1, 0.0)
-
     def _moment(self, order: int, centre: float) -> float:
         def log_power(k: np.ndarray) -> np.ndarray:
             return order * np.log(np.maximum(np.abs(k - centre), 1e-300))

@@ -206,9 +206,6 @@ def diffusion_moment(
         x: The frequency at time 0.
         n: A population size, to get the chance that `order` distinct individuals of n all lie in the set.
 
-    Returns:
-        A number, or an array.
-
     Example:
         >>> from fvagents import theory
         >>> round(theory.diffusion_moment(1, 2.0, theta=1, p=0, x=1), 4)  # exp(-θt/2)

@@ -53,14 +53,11 @@ class PitmanYorProcess:
         return f"<{type(self).__name__} alpha={self.alpha:g}, theta={self.theta:g}{given}>"
 
     def posterior(self, data: Iterable[Any] | Drawable, counts: ArrayLike | None = None) -> Self:
-        """The process given more observations. At α > 0 the base law must have no atoms.
+        """A new process: this one given more observations. At α > 0 the base law must have no atoms.
 
         Args:
             data: The values observed; or their counts, as a mapping, a `value_counts()` or a population's measure.
             counts: How often each value in a list was observed; by default once.
-
-        Returns:
-            A new process. This one is unchanged.
         """
         if self.alpha and self._base.has_atoms:
             raise InputError("a posterior at alpha > 0 needs a base law without atoms, such as None")

@@ -73,14 +73,11 @@ class RandomMeasure:
         return dict(self._by_type)
 
     def integrate(self, f: Callable[[Any], ArrayLike]) -> Any:
-        """The mean of a function under the whole measure.
+        """∫ f dμ, the mean of a function under the whole measure.
 
         Args:
             f: A function of one type, whose value is a number or an array. It is called on the atoms and, if mass is
                 left, on values of the base law. For the mass of a very short interval use `cdf`.
-
-        Returns:
-            ∫ f dμ, a number or an array.
         """
         total = np.tensordot(self._whole.weights, values_of(f, self._whole.atoms), 1)
         rest = self._continuous

@@ -43,9 +43,6 @@ def gem(alpha: float, theta: float, k: int, rng: Seed = None) -> Weights:
         k: The number of weights.
         rng: A seed, a NumPy Generator or None.
 
-    Returns:
-        The `weights` and the `mass_left`.
-
     Example:
         >>> from fvagents import theory
         >>> weights, mass_left = theory.gem(0.5, 1, k=10, rng=1)
@@ -56,7 +53,7 @@ def gem(alpha: float, theta: float, k: int, rng: Seed = None) -> Weights:
 
 
 def poisson_dirichlet(alpha: float, theta: float, k: int, rng: Seed = None) -> Weights:
-    """Draw the largest weights of Poisson-Dirichlet(α, θ).
+    """Draw the largest weights of Poisson-Dirichlet(α, θ), in falling order.
 
     Sticks are broken until the chance that an unseen weight belongs among them is below 1e-16.
 
@@ -65,9 +62,6 @@ def poisson_dirichlet(alpha: float, theta: float, k: int, rng: Seed = None) -> W
         theta: The concentration, above -α.
         k: The number of weights.
         rng: A seed, a NumPy Generator or None.
-
-    Returns:
-        The `weights`, largest first, and the `mass_left`.
     """
     from scipy.special import betainccinv
 
@@ -275,20 +269,15 @@ def _urn_labels(new: np.ndarray, repeat: np.ndarray, rng: np.random.Generator) -
     """The draws, cut short if the weights fail. A binary tree holds the sums of the values' weights."""
     n = len(new) - 1
     labels, counts = np.zeros(n, np.int64), np.zeros(n, np.int64)
-    leaves = 1
+    leaves = 2 ** math.ceil(math.log2(n))
+    sums = np.zeros(2 * leaves)
     k = 0
-    sums = np.zeros(2)
     for i in range(n):
         total = sums[1] + new[k]
         if i and not 0 < total < np.inf:
             return labels[:i]
         u = rng.random() * total
         if u >= sums[1]:
-            if k == leaves:
-                sums = np.concatenate((np.zeros(2 * leaves), sums[leaves:], np.zeros(leaves)))
-                leaves *= 2
-                for node in range(leaves - 1, 0, -1):
-                    sums[node] = sums[2 * node] + sums[2 * node + 1]
             node = leaves + k
             k += 1
         else:

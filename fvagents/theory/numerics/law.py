@@ -58,10 +58,6 @@ class Law(ABC):
         """The least and the greatest possible value."""
 
     @abstractmethod
-    def mean(self) -> float:
-        """The mean."""
-
-    @abstractmethod
     def _moment(self, order: int, centre: Any) -> Any:
         """E (X - centre)^order, in as many digits as it was found. The centre may have as many."""
 
@@ -104,6 +100,10 @@ class Law(ABC):
         high = high if ub is None else min(high, float(numbers("ub", ub)))
         mean, chance = self._expect(func or np.positive, low, high) if low <= high else (math.nan, 0.0)
         return mean if conditional else mean * chance if chance else 0.0
+
+    def mean(self) -> float:
+        """The mean."""
+        return float(self._moment(1, 0.0))
 
     def var(self) -> float:
         """The variance."""
@@ -212,6 +212,15 @@ class Law(ABC):
         if (inside := (q > 0) & (q < 1)).any():
             result[inside] = self._quantile(np.log(q[inside]), upper)
         return result
+
+
+def power_from_factorials(factorials: list[Any], centre: Any, step: int) -> Any:
+    """E (Y - centre)^r from E Y(Y+step)...(Y+(i-1)step) for i = 0, ..., r."""
+    moments = factorials
+    centre = factorials[0] * centre  # That is times 1, but in the factorials' many digits.
+    while len(moments) > 1:
+        moments = [moments[i + 1] - (centre + i * step) * moments[i] for i in range(len(moments) - 1)]
+    return moments[0]
 
 
 def is_single(*values: Any) -> bool:

@@ -58,7 +58,8 @@ class Masses:
         if self._table is not None:
             return self._table[k - self.low]
         points, places = np.unique(k, return_inverse=True)
-        return self._sorted_values((self.low, self.high), points)[places]
+        groups = _grouped((self.low, self.high), points, self._has_fit)
+        return np.concatenate([self._terms(piece, inside - piece[0]) for piece, inside in groups] or [[]])[places]
 
     def log_sum(self, low: int, high: int, weight: LogWeight | None = None) -> float:
         """log Σ mass(k) exp(weight(k)) over low..high, for a smooth weight."""
@@ -75,7 +76,8 @@ class Masses:
         tails = []
         reached = self.high if upper else self.low - 1
         beyond = -math.inf
-        for piece, inside in self._leaves((self.low, self.high), points)[:: -1 if upper else 1]:
+        leaves = _grouped((self.low, self.high), points, lambda part, _: self._is_leaf(part, self._survey(part)[1]))
+        for piece, inside in leaves[:: -1 if upper else 1]:
             # Neighbouring pieces pass their sum on.
             if reached != (piece[1] if upper else piece[0] - 1):
                 beyond = self.log_sum(piece[1] + 1, self.high) if upper else self.log_sum(self.low, piece[0] - 1)
@@ -135,26 +137,14 @@ class Masses:
                         self._fits[piece] = fit
         return self._fits[piece]
 
-    def _sorted_values(self, piece: Piece, k: np.ndarray) -> np.ndarray:
-        low, high = piece
-        if not k.size or high - low < _SHORT:
-            return self._exact(k.tolist())
-        if (self._fit(piece) if k.size > _DEGREE else self._fits.get(piece)) is not None:
-            return self._terms(piece, k - low)
-        return np.concatenate([self._sorted_values(*half) for half in _divide(piece, k)])
+    def _has_fit(self, piece: Piece, points: int) -> bool:
+        """Whether a piece has a fit. One is made only for more points than it costs."""
+        return (self._fit(piece) if points > _DEGREE else self._fits.get(piece)) is not None
 
     def _is_leaf(self, piece: Piece, change: float) -> bool:
         """Whether a piece over which the log terms change this much can be summed in one go."""
         length = piece[1] - piece[0]
         return length < _SHORT or ((length < _LONG or change < _STEEP) and self._fit(piece) is not None)
-
-    def _leaves(self, piece: Piece, k: np.ndarray) -> list[tuple[Piece, np.ndarray]]:
-        """Sorted points, grouped by the pieces that can be summed."""
-        if not k.size:
-            return []
-        if self._is_leaf(piece, self._survey(piece, None)[1]):
-            return [(piece, k)]
-        return [leaf for half in _divide(piece, k) for leaf in self._leaves(*half)]
 
     def _pieces(self, first: int, last: int, weight: LogWeight | None) -> dict[Piece, float]:
         """The pieces that carry the sum over first..last, each with the log of its part, largest first."""
@@ -176,7 +166,7 @@ class Masses:
                     heapq.heappush(waiting, (*self._survey(half, weight), half))
         return parts
 
-    def _survey(self, piece: Piece, weight: LogWeight | None) -> tuple[float, float]:
+    def _survey(self, piece: Piece, weight: LogWeight | None = None) -> tuple[float, float]:
         """Minus a bound on a piece's log sum, and how much its log terms change, from three of them."""
         low, high = piece
         points = [max(low - 1, self.low), (low + high) // 2, high]
@@ -231,11 +221,15 @@ def _halves(piece: Piece) -> tuple[Piece, Piece]:
     return (piece[0], middle), (middle + 1, piece[1])
 
 
-def _divide(piece: Piece, k: np.ndarray) -> list[tuple[Piece, np.ndarray]]:
-    """The halves of a piece, each with its share of some sorted points."""
+def _grouped(piece: Piece, k: np.ndarray, serves: Callable[[Piece, int], bool]) -> list[tuple[Piece, np.ndarray]]:
+    """Sorted points, by the pieces that hold them. A piece is halved until it is short, or serves so many points."""
+    if not k.size:
+        return []
+    if piece[1] - piece[0] < _SHORT or serves(piece, k.size):
+        return [(piece, k)]
     left, right = _halves(piece)
     cut = k.searchsorted(right[0])
-    return [(left, k[:cut]), (right, k[cut:])]
+    return _grouped(left, k[:cut], serves) + _grouped(right, k[cut:], serves)
 
 
 def _running_sums(terms: np.ndarray, upper: bool) -> np.ndarray:

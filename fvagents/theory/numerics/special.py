@@ -4,6 +4,7 @@ The compiled functions take and return single floats, and can be called from oth
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from fvagents._support.compiled import jit, kernel
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
 _LARGE = 20.0
+_LEAST_LOG = -705.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -167,26 +169,18 @@ def log_size_weight(alpha: float, j: float) -> float:
     return log_rising_ratio(1.0, -alpha, j - 1) - math.log(j)
 
 
-def precise_stepped(context: Any, x: Any, step: float, k: int) -> Any:
-    """x(x+step)...(x+(k-1)step), for x ≥ 0, as a number of an mpmath context."""
-    if step == 0 or k == 0:
-        return context.mpf(x) ** k
-    step = context.mpf(step)
-    return step**k * context.rf(x / step, k) if step > 0 else (-step) ** k * context.ff(x / -step, k)
+def positive_root(increasing: Callable[[float], float]) -> float:
+    """The root of an increasing function, by bisection of its logarithm; 0 if it underflows."""
+    low, high = _LEAST_LOG, 120.0
+    for _ in range(63):
+        middle = (low + high) / 2
+        low, high = (low, middle) if increasing(math.exp(middle)) > 0 else (middle, high)
+    return math.exp(high) if low > _LEAST_LOG else 0.0
 
 
 def precise_size_weight(context: Any, alpha: float, j: int) -> Any:
     """c_j, as a number of an mpmath context."""
     return context.rf(1 - context.mpf(alpha), j - 1) / context.factorial(j)
-
-
-def power_from_factorials(factorials: list[Any], centre: Any, step: int) -> Any:
-    """E (Y - centre)^r from E Y(Y+step)...(Y+(i-1)step) for i = 0, ..., r."""
-    moments = factorials
-    centre = factorials[0] * centre  # That is times 1, but in the factorials' many digits.
-    while len(moments) > 1:
-        moments = [moments[i + 1] - (centre + i * step) * moments[i] for i in range(len(moments) - 1)]
-    return moments[0]
 
 
 def precise(*values: float, power: int = 1, bits: int = 0) -> Any:

@@ -8,18 +8,11 @@ import numpy as np
 
 from fvagents._support.checks import whole
 from fvagents.theory.numerics import contour
-from fvagents.theory.numerics.law import MOST_ORDER
+from fvagents.theory.numerics.law import MOST_ORDER, power_from_factorials
 from fvagents.theory.numerics.masses import STEPS_OF_MASSES, DiscreteLaw, Masses, check_size, checked_log
-from fvagents.theory.numerics.special import (
-    log_size_weight,
-    log_sum_exp,
-    power_from_factorials,
-    precise,
-    precise_size_weight,
-    precise_stepped,
-)
+from fvagents.theory.numerics.special import log_size_weight, log_sum_exp, precise_size_weight
 from fvagents.theory.partitions.new_blocks import NewBlocks
-from fvagents.theory.partitions.spectrum import FIRST_ITEM, expected_counts
+from fvagents.theory.partitions.spectrum import NO_ITEMS, expected_counts
 from fvagents.theory.partitions.urn import UrnState, item_count, plan_spectrum, sample_spectrum
 
 # While at most this many more blocks of size j fit in, one saddle does not carry Cauchy's integral.
@@ -28,10 +21,7 @@ _MOST_PAIRED = 600  # the same for j = 1, where parity matters
 
 
 class BlocksOfSize(DiscreteLaw):
-    """The law of the number of blocks of size j among n items.
-
-    `EwensPitman.blocks_of_size` makes one. It has the methods of a frozen scipy.stats law.
-    """
+    """The law that `EwensPitman.blocks_of_size` gives without a sample."""
 
     def __init__(self, first: UrnState, n: int, j: int) -> None:
         self._first = first
@@ -47,20 +37,15 @@ class BlocksOfSize(DiscreteLaw):
         return (0 if self._is_possible(0) else 1), (self._most if self._is_possible(self._most) else self._most - 1)
 
     def mean(self) -> float:
-        if not self._n:
-            return 0.0
-        return float(expected_counts(*self._first[:2], FIRST_ITEM, self._n - 1, np.array(float(self._j))))
+        return float(expected_counts(*self._first[:2], NO_ITEMS, self._n, np.array(float(self._j))))
 
     def _is_possible(self, r: int) -> bool:
         """Whether the items outside r blocks of size j can avoid forming another."""
         left, species = self._n - r * self._j, self._species - r
         return left == 0 or not (species == 0 or (left == self._j and (left == 1 or species == 1)))
 
-    def _context(self, power: int = 1, bits: int = 0) -> Any:
-        return precise(self._n + abs(self._first.theta), self._first.new, self._first.old, power=power, bits=bits)
-
     def _moment(self, order: int, centre: Any) -> Any:
-        context = self._context(order + 1)
+        context = self._first.context(self._n, order + 1)
         moments = [_falling_moment(context, self._first, self._n, self._j, r) for r in range(order + 1)]
         return power_from_factorials(moments, centre, -1)
 
@@ -84,9 +69,9 @@ class BlocksOfSize(DiscreteLaw):
         """For j = 1, a sum over the number of blocks that the other items form."""
         first = self._first
         left = self._n - r
-        context = self._context()
+        context = first.context(self._n)
         mass = _constants(context, first, self._n, 1)[1] / context.factorial(r)
-        mass *= precise_stepped(context, first.precise_new(context), first.alpha, r if left else r - 1)
+        mass *= first.precise_opens(context, r if left else r - 1)
         if not left:
             return float(context.log(mass))
         blocks = int(min(left // 2, self._species - r))
@@ -98,7 +83,7 @@ class BlocksOfSize(DiscreteLaw):
         """Inclusion and exclusion over the factorial moments, in as many digits as cancel."""
         bits = 128
         while True:
-            context = self._context(bits=bits)
+            context = self._first.context(self._n, bits=bits)
             total = largest = context.zero
             for i in range(r, self._most + 1):
                 term = _binomial_moment(context, self._first, self._n, self._j, i) * math.comb(i, r)
@@ -123,7 +108,7 @@ class BlocksOfSize(DiscreteLaw):
         kind = contour.DERIVED if derived else contour.OF_SIZE
         f = contour.Integrand(kind, alpha, weight, log_size_weight(alpha, float(j)), float(left), float(j))
         s = contour.saddle(f, 1e-14 * min(weight, 1) / left)
-        context = self._context(bits=sum(abs(math.frexp(x)[1]) for x in (alpha, s, math.exp(-s))))
+        context = first.context(n, bits=sum(abs(math.frexp(x)[1]) for x in (alpha, s, math.exp(-s))))
         new = first.precise_new(context)
         size_weight, scale = _constants(context, first, n, j)
         power = new if derived else new + (r - 1) * context.mpf(alpha)
@@ -144,15 +129,14 @@ class BlocksOfSize(DiscreteLaw):
             s = contour.saddle(f, s - 1)
             second = (-1) ** left * float(context.exp(log_integrand(s, -1) - height)) * contour.descend(f, s)
             integral = integral + second if second > -0.99999 * integral else math.nan
-        opened = precise_stepped(context, new, alpha, r - 1) if r else context.one / (left if derived else power)
+        opened = first.precise_opens(context, r - 1) if r else context.one / (left if derived else power)
         mass = scale * size_weight**r * opened / context.factorial(r)
         return float(context.log(mass) + height) + checked_log(integral)
 
     def _rvs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         alpha, theta = self._first[:2]
         if self._n and count * (300 + plan_spectrum(alpha, theta, self._n)[0]) < STEPS_OF_MASSES:
-            spectra = (sample_spectrum(alpha, theta, self._n, rng) for _ in range(count))
-            return np.array([spectrum.get(self._j, 0) for spectrum in spectra], np.int64)
+            return np.array([sample_spectrum(alpha, theta, self._n, rng)[self._j] for _ in range(count)], np.int64)
         return super()._rvs(count, rng)
 
 
@@ -168,27 +152,24 @@ def falling_moment_given_blocks(alpha: float, theta: float, n: Any, j: Any, k: A
     first = UrnState(alpha, theta)
     rest = UrnState(alpha, first._replace(k=r).new if r else theta)
     log_rest = NewBlocks(rest, left - 1).logpmf(k - r - 1) if left else 0.0
-    context = precise(n + abs(theta), first.new, first.old)
+    context = first.context(n)
     odds = context.exp(float(log_rest - NewBlocks(first, n - 1).logpmf(k - 1)))
     return float(_falling_moment(context, first, n, j, r) * odds)
 
 
 def _falling_moment(context: Any, first: UrnState, n: int, j: int, r: int) -> Any:
     """E M(M-1)...(M-r+1)."""
-    if r == 0 or r * j > n or (first.alpha < 0 and r > first.room + 1):
+    if r == 0 or r * j > n or r > first.room + 1:
         return context.mpf(r == 0)
-    new = first.precise_new(context)
-    alpha = first.alpha
     size_weight, scale = _constants(context, first, n, j)
-    others = context.rf(new + (r - 1) * context.mpf(alpha), n - r * j) / context.factorial(n - r * j)
-    return scale * size_weight**r * precise_stepped(context, new, alpha, r - 1) * others
+    others = context.rf(first.precise_new(context) + (r - 1) * context.mpf(first.alpha), n - r * j)
+    return scale * size_weight**r * first.precise_opens(context, r - 1) * others / context.factorial(n - r * j)
 
 
 @lru_cache(64)
 def _constants(context: Any, first: UrnState, n: int, j: int) -> tuple[Any, Any]:
     """c_j and n!/(θ+1)_{n-1}."""
-    total = first.precise_new(context) + 1 - first.alpha
-    return precise_size_weight(context, first.alpha, j), context.factorial(n) / context.rf(total, n - 1)
+    return precise_size_weight(context, first.alpha, j), context.factorial(n) / first.precise_totals(context, n - 1)
 
 
 @lru_cache(4096)

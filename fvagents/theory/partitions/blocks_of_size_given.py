@@ -21,15 +21,9 @@ import numpy as np
 from fvagents._support.compiled import jit
 from fvagents._support.errors import InputError
 from fvagents.theory.numerics.contour import complex_expm1, complex_log
+from fvagents.theory.numerics.law import power_from_factorials
 from fvagents.theory.numerics.masses import STEPS_OF_MASSES, DiscreteLaw, Masses
-from fvagents.theory.numerics.special import (
-    log_rising_ratio,
-    log_size_weight,
-    power_from_factorials,
-    precise,
-    precise_size_weight,
-    precise_stepped,
-)
+from fvagents.theory.numerics.special import log_rising_ratio, log_size_weight, precise, precise_size_weight
 from fvagents.theory.partitions.spectrum import Spectrum, expected_counts
 from fvagents.theory.partitions.urn import UrnState, plan_spectrum, sample_spectrum
 
@@ -56,10 +50,7 @@ class Transform(NamedTuple):
 
 
 class BlocksOfSizeGiven(DiscreteLaw):
-    """The law of the number of blocks of size j, old or new, after m draws beyond a sample.
-
-    `EwensPitman.blocks_of_size(m, j, given=counts)` makes one. It has the methods of a frozen scipy.stats law.
-    """
+    """The law that `EwensPitman.blocks_of_size` gives for m draws beyond a sample."""
 
     def __init__(self, alpha: float, theta: float, sample: Spectrum, m: int, j: int) -> None:
         self._state = UrnState.given(alpha, theta, sample.n, sample.k)
@@ -99,8 +90,7 @@ class BlocksOfSizeGiven(DiscreteLaw):
         state, m, j = self._state, self._m, self._j
         context = precise(state.n + m + abs(state.theta), state.new or 1, 1 - state.alpha, power=order + 1)
         alpha = context.mpf(state.alpha)
-        new = state.precise_new(context)
-        total = new + state.n - state.k * alpha
+        total = state.precise_new(context) + state.n - state.k * alpha
         # The chance depends on a set of old blocks only by their number, their total size and a product of weights.
         sets: dict[tuple[int, int], Any] = defaultdict(int, {(0, 0): context.one})
         old = {size: repeats for size, repeats in self._within_reach.items() if size}
@@ -118,7 +108,7 @@ class BlocksOfSizeGiven(DiscreteLaw):
         moments = [context.zero] * (order + 1)
         for (count, items), product in sets.items():
             for r in range(count, min(order, count + state.room, (m + items) // j) + 1):
-                opened = precise_stepped(context, new, state.alpha, r - count) * size_weight ** (r - count)
+                opened = state.precise_opens(context, r - count) * size_weight ** (r - count)
                 rest = total - items + r * alpha
                 left = m + items - r * j
                 # Once every species is among the r, rounding alone is left of the others' weight.
@@ -160,8 +150,7 @@ class BlocksOfSizeGiven(DiscreteLaw):
         if count * steps > 20 * STEPS_OF_MASSES and m <= _MOST_DRAWS:
             return super()._rvs(count, rng)
         sizes = self._sample.counts
-        spectra = (sample_spectrum(state.alpha, state.theta, m, rng, sizes) for _ in range(count))
-        return np.array([spectrum.get(self._j, 0) for spectrum in spectra], np.int64)
+        return np.array([sample_spectrum(*state[:2], m, rng, sizes)[self._j] for _ in range(count)], np.int64)
 
 
 def _log_multisets(shape: float, count: float) -> float:

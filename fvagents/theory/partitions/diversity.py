@@ -15,14 +15,13 @@ from numpy.typing import ArrayLike
 from fvagents._support.compiled import jit
 from fvagents._support.errors import InputError
 from fvagents.theory.numerics.contour import LIMIT, Integrand, descend
-from fvagents.theory.numerics.law import LOG_HALF, Law, numbers
+from fvagents.theory.numerics.law import LOG_HALF, Law, numbers, power_from_factorials
 from fvagents.theory.numerics.masses import Masses, check_size, checked_log
 from fvagents.theory.numerics.special import (
     deviance,
     log1mexp,
     log_gamma_rest,
-    log_size_weight,
-    power_from_factorials,
+    positive_root,
     precise,
     precise_size_weight,
 )
@@ -34,7 +33,6 @@ _LOWEST, _HIGHEST = -900.0, 700.0
 _STEPS = np.arange(-255.5, 256) / 64
 _SHARES = 1 / (1 + np.exp(-np.pi * np.sinh(_STEPS)))
 _WEIGHTS = np.pi / 64 * np.cosh(_STEPS) * _SHARES * _SHARES[::-1]
-_LEAST = -705.0
 
 
 class Diversity(Law):
@@ -55,9 +53,6 @@ class Diversity(Law):
 
     def support(self) -> tuple[float, float]:
         return 0.0, math.inf
-
-    def mean(self) -> float:
-        return float(self._powers([1])[0])
 
     def moment(self, order: ArrayLike) -> Any:
         """E X^order, for any real order; infinite from -(k + θ/α) down."""
@@ -265,14 +260,14 @@ def log_mgf_limit(alpha: float, lam: float, j: int | None) -> float:
     """lim (1/n) log E exp(λ K_n), or the same for M_j."""
     if not lam > 0 or alpha <= 0:
         return math.nan if math.isnan(lam) else 0.0
-    if lam > 600:
-        return lam + math.log(alpha) if j is None else (lam + _log_share(alpha, j)) / j
     if j is None:
-        return -_log1mexp(_log1mexp(-lam) / alpha)
+        return lam + math.log(alpha) if lam > 600 else -_log1mexp(_log1mexp(-lam) / alpha)
     # At small α the root follows the last digits of this logarithm.
     context = precise(alpha, 1 - alpha, j)
     target = float(context.log(alpha * precise_size_weight(context, alpha, j) * context.expm1(lam)))
-    return _root(lambda sigma: alpha * _log1mexp(-sigma) + j * sigma - target)
+    if target > 600 * j:
+        return target / j
+    return positive_root(lambda sigma: alpha * _log1mexp(-sigma) + j * sigma - target)
 
 
 def rate(alpha: float, x: float, j: int | None) -> float:
@@ -281,31 +276,25 @@ def rate(alpha: float, x: float, j: int | None) -> float:
         return abs(x)
     if x < 0 or x > 1 / (j or 1) or alpha <= 0:
         return math.inf
-    if x == 1 / (j or 1):
-        return -math.log(alpha) if j is None else -_log_share(alpha, j) / j
-    # The transform is stationary at the root, so only its last evaluation needs more digits.
+    # The transform is stationary at its root σ = -log s, so only its last evaluation needs more digits.
     context = precise(alpha, 1 - alpha, j or 1)
     if j is None:
-        sigma = context.mpf(_root(lambda sigma: math.log(x) - _log_blocks_share(alpha, sigma)))
-        far = sigma > 1
-        log_rest = context.log1p(-context.exp(-sigma)) if far else context.log(-context.expm1(-sigma))
-        power = -alpha * sigma
-        lam = -context.log1p(-context.exp(power)) if power < -1 else -context.log(-context.expm1(power))
-        return max(float(lam * x + log_rest), 0.0)
-    log_share = _log_share(alpha, j)
-    sigma = context.mpf(_root(lambda sigma: _log_size_share(alpha, j, log_share, sigma) - math.log(x)))
+        if x == 1:
+            return -math.log(alpha)
+        sigma = context.mpf(positive_root(lambda sigma: math.log(x) - _log_blocks_share(alpha, sigma)))
+        return max(float(_log1mexp(-sigma, context) - x * _log1mexp(-alpha * sigma, context)), 0.0)
+    share = alpha * precise_size_weight(context, alpha, j)  # p_j, the share of blocks that have size j in the limit
+    log_share = float(context.log(share))
+    if x == 1 / j:
+        return -log_share / j
+    sigma = context.mpf(positive_root(lambda sigma: _log_size_share(alpha, j, log_share, sigma) - math.log(x)))
     odds = (-context.expm1(-sigma)) ** alpha * context.exp(j * sigma)
-    return max(float(x * context.log1p(odds / alpha / precise_size_weight(context, alpha, j)) - sigma), 0.0)
+    return max(float(x * context.log1p(odds / share) - sigma), 0.0)
 
 
-def _log1mexp(x: float) -> float:
-    """log(1 - exp(x)) of one float, many times quicker than by way of arrays."""
-    return math.log(-math.expm1(x)) if x > -1 else math.log1p(-math.exp(x))
-
-
-def _log_share(alpha: float, j: int) -> float:
-    """log p_j, the share of blocks that have size j in the limit."""
-    return math.log(alpha) + log_size_weight(alpha, float(j))
+def _log1mexp(x: Any, context: Any = math) -> Any:
+    """log(1 - exp(x)) of one number, in floats or in an mpmath context; many times quicker than by way of arrays."""
+    return context.log(-context.expm1(x)) if x > -1 else context.log1p(-context.exp(x))
 
 
 def _log_blocks_share(alpha: float, sigma: float) -> float:
@@ -318,12 +307,3 @@ def _log_size_share(alpha: float, j: int, log_share: float, sigma: float) -> flo
     """The log of the x at which σ is the root for M_j."""
     log_odds = alpha * _log1mexp(-sigma) + j * sigma - log_share
     return np.logaddexp(0, -log_odds) - math.log(j - alpha * math.exp(-sigma) / math.expm1(-sigma))
-
-
-def _root(increasing: Callable[[float], float]) -> float:
-    """The root σ = -log s of an increasing function, or 0 if it underflows. s itself may round to 0 or to 1."""
-    low, high = _LEAST, 8.0
-    for _ in range(62):
-        middle = (low + high) / 2
-        low, high = (low, middle) if increasing(math.exp(middle)) > 0 else (middle, high)
-    return math.exp(high) if low > _LEAST else 0.0

@@ -140,9 +140,6 @@ class EwensPitman:
             n: The number of items or, with `given`, of further draws.
             j: The size of a block, or an array of sizes.
             given: The counts of a sample that the draws join.
-
-        Returns:
-            A number, or an array.
         """
         sample = as_spectrum(given)
         sizes = numbers("j", j)
@@ -164,9 +161,6 @@ class EwensPitman:
             j: The size of a block.
             k: The number of blocks.
             order: The r of E M_j(M_j - 1)...(M_j - r + 1), up to 100.
-
-        Returns:
-            A number, or an array.
         """
         return elementwise(falling_moment_given_blocks, *self._parameters, n, j, k, order)
 
@@ -181,9 +175,6 @@ class EwensPitman:
             k: The number of blocks among them.
             j: How often its type has been seen before it, in the sample and the m draws. With 0 it opens a block.
             given: The counts of the sample, in place of n and k. They are needed for j above 0.
-
-        Returns:
-            A chance, or an array of them.
         """
         sample = as_spectrum(given)
         sizes = numbers("j", j)
@@ -205,9 +196,6 @@ class EwensPitman:
         Args:
             m: The number of items in all, fewer or more than the sample has.
             given: The counts of the sample.
-
-        Returns:
-            A number, or an array.
         """
         sample = as_spectrum(given)
         items = numbers("m", m)
@@ -299,9 +287,6 @@ class EwensPitman:
             n: The number of items or, with `given`, of further draws.
             rng: A seed, a NumPy Generator or None.
             given: The counts of a sample that the draws join.
-
-        Returns:
-            The number of blocks of each size.
         """
         return Spectrum(urn.sample_spectrum(*self._single(), item_count("n", n), generator(rng), _block_sizes(given)))
 

@@ -11,15 +11,9 @@ from fvagents._support.checks import number, whole
 from fvagents._support.compiled import jit
 from fvagents._support.errors import InputError
 from fvagents.theory.numerics import contour
-from fvagents.theory.numerics.law import Seed, elementwise, generator
+from fvagents.theory.numerics.law import Seed, elementwise, generator, power_from_factorials
 from fvagents.theory.numerics.masses import STEPS_OF_MASSES, DiscreteLaw, Masses, check_size, checked_log
-from fvagents.theory.numerics.special import (
-    log_rising_ratio,
-    log_sum_exp,
-    power_from_factorials,
-    precise,
-    precise_stepped,
-)
+from fvagents.theory.numerics.special import log_rising_ratio, log_sum_exp, positive_root, precise
 from fvagents.theory.partitions.urn import MOST_SAMPLED, UrnState, count_openings, plan_spectrum, sample_spectrum
 
 _MOST_TABULATED = 1000
@@ -148,8 +142,7 @@ class NewBlocks(DiscreteLaw):
         f = contour.Integrand(contour.NEW_BLOCKS, alpha, old, float(opened), float(m - opened))
         s = contour.saddle(f, 0.5 * math.log1p(min(old, m) / m)) if 0 < opened < m else 1.0
         context = precise(alpha, state.new + old + m, s, math.exp(-s))
-        new = state.precise_new(context)
-        mass = precise_stepped(context, new, alpha, opened) / context.rf(new + old, m)
+        mass = state.precise_opens(context, opened) / context.rf(state.precise_new(context) + old, m)
         if opened in (0, m):
             return float(context.log(mass * context.rf(old, m - opened)))
         log_rest = context.log(1 - context.exp(-s))
@@ -169,8 +162,7 @@ class NewBlocks(DiscreteLaw):
         reducible = state.alpha >= 0 and m <= MOST_SAMPLED
         if reducible and count * plan_spectrum(state.alpha, state.new, missed)[0] < STEPS_OF_MASSES:
             sizes = rng.binomial(m, rng.beta(state.new, state.old, count)).tolist()
-            spectra = (sample_spectrum(state.alpha, state.new, size, rng) for size in sizes)
-            return self._certain + np.array([sum(spectrum.values()) for spectrum in spectra])
+            return self._certain + np.array([sample_spectrum(state.alpha, state.new, n, rng).total() for n in sizes])
         return super()._rvs(count, rng)
 
 
@@ -205,20 +197,14 @@ def _log_stirling(n: Any, k: Any, alpha: Any) -> float:
     # Any θ that allows k blocks gives the same number. One that makes them likely lets least cancel.
     first = UrnState(alpha, -alpha * k) if alpha < 0 else _tilt(UrnState(alpha, 1.0), n - 1, k - 1)
     context = precise(n + first.theta)
-    opens = precise_stepped(context, first.precise_new(context), alpha, k - 1)
-    draws = context.rf(first.precise_new(context) + 1 - alpha, n - 1)
-    return float(context.log(draws / opens) + float(NewBlocks(first, n - 1).logpmf(k - 1)))
+    factor = first.precise_totals(context, n - 1) / first.precise_opens(context, k - 1)
+    return float(context.log(factor) + float(NewBlocks(first, n - 1).logpmf(k - 1)))
 
 
 def _tilt(state: UrnState, m: int, mean: float) -> UrnState:
     """The state with θ raised until m more draws open this many blocks on average."""
-    low, high = -40.0, 120.0
-    tilted = state
-    for _ in range(50 if mean > state.mean_new_blocks(m) else 0):
-        middle = (low + high) / 2
-        tilted = state._replace(theta=state.theta + math.exp(middle))
-        low, high = (middle, high) if tilted.mean_new_blocks(m) < mean else (low, middle)
-    return tilted
+    rise = positive_root(lambda rise: state._replace(theta=state.theta + rise).mean_new_blocks(m) - mean)
+    return state._replace(theta=state.theta + rise)
 
 
 @jit

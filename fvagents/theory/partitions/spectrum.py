@@ -21,8 +21,6 @@ from fvagents.theory.numerics.special import (
     log_rising_ratio,
     log_size_weight,
     log_stepped,
-    precise,
-    precise_stepped,
 )
 from fvagents.theory.partitions.urn import UrnState
 
@@ -105,9 +103,6 @@ class Spectrum:
 
         Args:
             m: A whole number from 0 to n, or an array of them.
-
-        Returns:
-            A number, or an array.
         """
         chosen = numbers("m", m)
         for bad in chosen[~((chosen >= 0) & (chosen <= self.n) & (chosen == np.floor(chosen)))][:1]:
@@ -215,33 +210,34 @@ def as_sample(counts: Counts) -> Spectrum:
     return spectrum
 
 
-FIRST_ITEM = Spectrum({1: 1})
+NO_ITEMS = Spectrum({})
+_FIRST_ITEM = Spectrum({1: 1})
 
 
 def log_chance(alpha: float, theta: float, spectrum: Spectrum, labelled: bool) -> float:
     """The log chance of one set partition with these counts if `labelled`, and otherwise of them all."""
-    sizes = spectrum.sizes.astype(float)
-    repeats = spectrum.multiplicities.astype(float)
-    n = spectrum.n
-    k = spectrum.k
     first = UrnState(alpha, theta)
-    if k - 1 > first.room:
+    if spectrum.k - 1 > first.room:
         return -math.inf
-    if n <= 1:
+    if spectrum.n <= 1:
         return 0.0
-    context = precise(n + abs(theta), first.new, first.old, power=2)
-    new = first.precise_new(context)
-    old = 1 - context.mpf(alpha)
-    total = context.log(precise_stepped(context, new, alpha, k - 1) / context.rf(new + old, n - 1))
+    context = first.context(spectrum.n, power=2)
+    total = context.log(first.precise_opens(context, spectrum.k - 1) / first.precise_totals(context, spectrum.n - 1))
     if not labelled:
-        total += context.loggamma(n + 1)
-    # Only the largest block and the commonest sizes have terms large enough to cancel those above.
-    large = (sizes == sizes[-1]) | (repeats > (math.inf if labelled else 100))
-    for size, repeat in zip(sizes[large].tolist(), repeats[large].tolist(), strict=True):
-        total += repeat * context.log(context.rf(old, size - 1))
-        if not labelled:
-            total -= repeat * context.loggamma(size + 1) + context.loggamma(repeat + 1)
-    return float(total + _block_terms(alpha, sizes[~large], repeats[~large], labelled))
+        total += context.loggamma(spectrum.n + 1)
+    largest = int(spectrum.sizes[-1])
+    rest = 0.0
+    for size, repeats in spectrum.to_dict().items():
+        # Only the largest block and the commonest sizes have terms large enough to cancel those above.
+        if size == largest or (repeats > 100 and not labelled):
+            total += repeats * context.log(context.rf(1 - context.mpf(alpha), size - 1))
+            if not labelled:
+                total -= repeats * context.loggamma(size + 1) + context.loggamma(repeats + 1)
+        elif labelled:
+            rest += repeats * log_rising(1 - alpha, size - 1.0)
+        else:
+            rest += repeats * log_size_weight(alpha, float(size)) - math.lgamma(repeats + 1)
+    return float(total + rest)
 
 
 def log_chances(alpha: np.ndarray, theta: np.ndarray, spectrum: Spectrum, labelled: bool) -> np.ndarray:
@@ -298,23 +294,12 @@ def _log_opens(alphas: np.ndarray, thetas: np.ndarray, k: float) -> np.ndarray:
     return terms
 
 
-@jit
-def _block_terms(alpha: float, sizes: np.ndarray, repeats: np.ndarray, labelled: bool) -> float:
-    total = 0.0
-    for i in range(sizes.size):
-        if labelled:
-            total += repeats[i] * log_rising(1 - alpha, sizes[i] - 1)
-        else:
-            total += repeats[i] * log_size_weight(alpha, sizes[i]) - math.lgamma(repeats[i] + 1)
-    return total
-
-
 def expected_counts(alpha: float, theta: float, sample: Spectrum, m: int, j: np.ndarray) -> np.ndarray:
     """The mean number of blocks of each size j, after m draws beyond a sample that may be empty."""
     if not sample.n:
         if not m:
             return np.zeros(j.shape)
-        sample = FIRST_ITEM
+        sample = _FIRST_ITEM
         m -= 1
     state = UrnState.given(alpha, theta, sample.n, sample.k)
     rest = UrnState(alpha, theta).new

@@ -13,7 +13,7 @@ import numpy as np
 from fvagents._support.checks import fits_in_memory, number, whole
 from fvagents._support.compiled import jit
 from fvagents._support.errors import InputError
-from fvagents.theory.numerics.special import harmonic, log_rising, log_rising_ratio, log_size_weight
+from fvagents.theory.numerics.special import harmonic, log_rising, log_rising_ratio, log_size_weight, precise
 
 UNLIMITED = 2**62
 MOST_ITEMS = 1e100
@@ -81,25 +81,38 @@ class UrnState(NamedTuple):
         """n - kα, the weight of the present blocks."""
         return self.n - self.k + self.k * (1 - self.alpha)
 
+    def context(self, n: int, power: int = 1, bits: int = 0) -> Any:
+        """The `precise` context for chances among n items."""
+        return precise(n + abs(self.theta), self.new, self.old, power=power, bits=bits)
+
     def precise_new(self, context: Any) -> Any:
         """`new` in an mpmath context; a whole multiple of α when α < 0."""
         return self.room * context.mpf(-self.alpha) if self.alpha < 0 else context.mpf(self.new)
 
+    def precise_opens(self, context: Any, k: int) -> Any:
+        """The product of the weights with which the next k blocks open."""
+        if self.alpha == 0 or k == 0:
+            return context.mpf(self.new) ** k
+        step = context.mpf(abs(self.alpha))
+        return step**k * (context.rf(self.new / step, k) if self.alpha > 0 else context.ff(self.room, k))
+
+    def precise_totals(self, context: Any, m: int) -> Any:
+        """(θ + n)_m, the product of the total weights at the next m draws."""
+        return context.rf(self.precise_new(context) + self.n - self.k * context.mpf(self.alpha), m)
+
     def mean_new_blocks(self, m: int) -> float:
         """The mean number of blocks that m more draws open."""
-        new = self.new
         total = self.new + self.old
-        if self.alpha == 0 or new == 0:
-            return new * harmonic(total, float(m))
-        return new / self.alpha * math.expm1(log_rising_ratio(total, self.alpha, float(m)))
+        if self.alpha == 0 or self.new == 0:
+            return self.new * harmonic(total, float(m))
+        return self.new / self.alpha * math.expm1(log_rising_ratio(total, self.alpha, float(m)))
 
     def discovery(self, m: int) -> float:
         """The chance that the draw after m more opens a block."""
-        new = self.new
         total = self.new + self.old
-        if new == 0:
+        if self.new == 0:
             return 0.0
-        return new / total * math.exp(-log_rising_ratio(total + self.alpha, 1 - self.alpha, float(m)))
+        return self.new / total * math.exp(-log_rising_ratio(total + self.alpha, 1 - self.alpha, float(m)))
 
 
 def sample_sizes(
@@ -157,13 +170,11 @@ def plan_spectrum(alpha: float, theta: float, n: int) -> tuple[float, int]:
 
 def sample_spectrum(
     alpha: float, theta: float, n: int, rng: np.random.Generator, given: np.ndarray = NO_BLOCKS
-) -> dict[int, int]:
+) -> Counter[int]:
     """The number of blocks of each size among those of `sample_sizes`, by the quicker of two ways."""
     if given.size:
         grown, theta, missed = _join(alpha, theta, n, rng, given)
-        counts = Counter(_tally(grown))
-        counts.update(sample_spectrum(alpha, theta, missed, rng) if missed else {})
-        return counts
+        return _tally(grown) + sample_spectrum(alpha, theta, missed, rng)
     _check_items(n)
     steps, cut = plan_spectrum(alpha, theta, max(n, 1))
     if steps > MOST_STEPS:
@@ -267,13 +278,12 @@ def frequency_counts(n: int, alpha: float, theta: float, cut: int, rng: np.rando
         if (left := int(thinned @ sizes + kept.sum())) >= n:
             small, large, total = thinned, kept, left
     counts.update(dict(zip(sizes[small > 0].tolist(), small[small > 0].tolist(), strict=True)))
-    counts.update(_tally(large))
-    return counts
+    return counts + _tally(large)
 
 
-def _tally(sizes: np.ndarray) -> dict[int, int]:
+def _tally(sizes: np.ndarray) -> Counter[int]:
     values, repeats = np.unique(sizes, return_counts=True)
-    return dict(zip(values.tolist(), repeats.tolist(), strict=True))
+    return Counter(dict(zip(values.tolist(), repeats.tolist(), strict=True)))
 
 
 def large_block_proposals(n: int, alpha: float, theta: float, cut: int) -> tuple[float, bool]:

@@ -93,6 +93,7 @@ def test_edges_arrays_and_pickling():
     assert LinesOfDescent(1, 0, start=5).stats() == (5, 0)
     assert LinesOfDescent(0, 1, start=0).pmf(0) == 1
     assert LinesOfDescent(0, 1).support() == (1, math.inf)
+    assert LinesOfDescent(0, 1).pmf(1e30) == 0
     assert LinesOfDescent(1, [1, 0.02]).pmf([0, 100]) == pytest.approx([0.0360547563351249, 0.0689878714681881])
     law = LinesOfDescent(1, 0.5)
     assert law.mean() == pickle.loads(pickle.dumps(law)).mean()

@@ -224,6 +224,15 @@ def test_large_deviations_along_their_curves(alpha, sigma):
         assert model.log_mgf_limit(float(lam), j) == close(sigma + y * (float(lam) - lam))
 
 
+@pytest.mark.parametrize("j", [1, 1000, 10**6])
+@pytest.mark.parametrize("lam", [601, 5000, 1e9])
+def test_the_limit_of_the_generating_function_at_a_large_argument(j, lam):
+    """With many items in a block, the root σ stays small however large λ is."""
+    sigma = mp.mpf(EwensPitman(0.5, 1).log_mgf_limit(lam, j))
+    odds = mp.sqrt(-mp.expm1(-sigma)) * mp.exp(j * sigma) * mp.factorial(j) / (0.5 * mp.rf(0.5, j - 1))
+    assert lam == close(mp.log1p(odds), 1e-12)
+
+
 @pytest.mark.parametrize("j", [None, 2])
 def test_exact_laws_approach_the_large_deviation_limits(j):
     model, n = EwensPitman(0.5, 1), 10**9
