@@ -59,7 +59,8 @@ class Masses:
             return self._table[k - self.low]
         points, places = np.unique(k, return_inverse=True)
         groups = _grouped((self.low, self.high), points, self._has_fit)
-        return np.concatenate([self._terms(piece, inside - piece[0]) for piece, inside in groups] or [[]])[places]
+        parts = [self._terms(piece, inside - piece[0]) for piece, inside in groups]
+        return np.concatenate([np.empty(0), *parts])[places]
 
     def log_sum(self, low: int, high: int, weight: LogWeight | None = None) -> float:
         """log Σ mass(k) exp(weight(k)) over low..high, for a smooth weight."""
