@@ -10,7 +10,7 @@ import json
 import logging
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -27,10 +27,12 @@ from fvagents._support.values import Value, variant_of, with_parameters
 from fvagents.agents import mesa_versions
 from fvagents.agents.history import Collect, History
 from fvagents.agents.individual import Individual
-from fvagents.agents.population import Population, around, simulation_of
+from fvagents.agents.inheritance import own_attributes
+from fvagents.agents.population import Population, around, roster_of, simulation_of, standard_attributes
 from fvagents.engines.control.simulation import Simulation
 from fvagents.forces.mutation import Mutation
 from fvagents.forces.recombination import Recombination
+from fvagents.measure import Measure
 from fvagents.model import plain
 from fvagents.model.changes import At, listed
 from fvagents.model.demes import Selections
@@ -38,8 +40,8 @@ from fvagents.model.description import SETTINGS, Model, read_setting, write_sett
 from fvagents.model.initial import UNRECORDED
 from fvagents.policies.base import Policy
 from fvagents.policies.graph.policy import OnGraph
-from fvagents.storage import format_1, mesa_state
-from fvagents.storage.labels import UNREADABLE, content_of, is_users
+from fvagents.storage import format_1
+from fvagents.storage.labels import UNREADABLE, Content, is_users
 
 FORMAT = 2
 
@@ -83,7 +85,7 @@ def save(population: Population, path: str | PathLike[str]) -> None:
     state["progress"] |= {"stopped_by": population.stopped_by, "running": population.running}
     stored: Stored = {"format": FORMAT, "fvagents": fvagents.__version__, "model": model, "settings": settings}
     stored["engine"] = {key: packer.pack(part, "the population's types") for key, part in state.items()}
-    stored["mesa"] = mesa_state.pack(population, arrays)
+    stored["mesa"] = _pack_mesa(population, arrays)
     stored["checksums"] = _checksums(simulation.timeline.model, stored["mesa"]["policy"])
     stored["arrays"] = len(arrays)
     with write_whole(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
@@ -159,7 +161,7 @@ def load(
         population = around(simulation, history, classes["agent_class"] or Individual, population_class or Population)
         population.stopped_by = state["progress"]["stopped_by"]
         population.running = state["progress"]["running"]
-        mesa_state.unpack(population, stored["mesa"], arrays)
+        _unpack_mesa(population, stored["mesa"], arrays)
     return population
 
 
@@ -241,7 +243,7 @@ def _read_setting(name: str, entry: Any, given: Any) -> Any:
 
 def _checksums(model: Model, restored: Collection[str]) -> dict[str, str | None]:
     """A checksum of each attribute of the user's objects, except the policy's that are `restored`."""
-    found = {name: content_of(value, whole=True) for name, value in _state(model.arguments(), restored).items()}
+    found = {name: Content(value).checksum for name, value in _state(model.arguments(), restored).items()}
     for name in [name for name, checksum in found.items() if checksum == UNREADABLE]:
         raise Unstorable(f"a checkpoint can neither hold nor check {name}; keep that state in plain attributes")
     return found
@@ -253,7 +255,7 @@ def _as_saved(
     """The model's arguments, with copies of the user's objects, which may be serving another population too."""
     state = _state(arguments, restored)
     for name, checksum in (stored or {}).items():
-        if name not in state or content_of(state[name], whole=True) != checksum:
+        if name not in state or Content(state[name]).checksum != checksum:
             raise InputError(
                 f"{name} is not what it was when the checkpoint was saved, and a checkpoint cannot hold it. Pass an "
                 "object that is as it was then, or use pickle"
@@ -261,7 +263,7 @@ def _as_saved(
     copies = dict(arguments)
     if plain.gaps(plain.write(arguments["policy"])) and not isinstance(arguments["policy"], Value):
         policy = copies["policy"] = copy.copy(arguments["policy"])
-        for name in [name for name in mesa_state.attributes_of(policy) if f"policy.{name}" in state]:
+        for name in [name for name in _attributes_of(policy) if f"policy.{name}" in state]:
             if stored is None or f"policy.{name}" in stored:
                 object.__setattr__(policy, name, copy.deepcopy(state[f"policy.{name}"]))
             else:
@@ -273,14 +275,13 @@ def _as_saved(
 
 
 def _state(arguments: dict[str, Any], restored: Collection[str]) -> dict[str, Any]:
-    holders: dict[str, Any] = {}
-    timed = {
-        f"changes.{index}.selection": change.selection for index, change in enumerate(arguments.get("changes") or ())
-    }
+    """The attributes of the policy, and of the user's objects that the rules call, by their dotted names."""
+    timed = {f"changes.{i}.selection": change.selection for i, change in enumerate(arguments.get("changes") or ())}
     rules = arguments | timed
     for field in ("selection", *timed):
         if isinstance(rules[field], dict):
             rules |= {f"{field}.{deme}": rule for deme, rule in rules[field].items()}
+    holders: dict[str, Any] = {}
     for field, rule in rules.items():
         if isinstance(rule, Value):
             parts = {key: getattr(part, "__self__", part) for key, part in rule._made_with[1].items() if callable(part)}
@@ -290,7 +291,7 @@ def _state(arguments: dict[str, Any], restored: Collection[str]) -> dict[str, An
     return {
         f"{where}.{name}": value
         for where, holder in holders.items()
-        for name, value in mesa_state.attributes_of(holder).items()
+        for name, value in _attributes_of(holder).items()
         if not (where == "policy" and name in restored)
         and not (inspect.isroutine(value) or isinstance(value, _UNCHECKED))
     }
@@ -299,3 +300,140 @@ def _state(arguments: dict[str, Any], restored: Collection[str]) -> dict[str, An
 def _is_own_object(part: Any) -> bool:
     is_code = inspect.isroutine(part) or inspect.ismodule(part) or isinstance(part, _UNCHECKED)
     return not is_code and not hasattr(part, "datacollector") and is_users(type(part).__module__)
+
+
+# Mesa's side: random streams, counters, agents, users' attributes and the history
+
+
+class _PopulationPacker(Packer):
+    """An agent of a population that is among the `known` objects is packed as its index."""
+
+    def pack(self, value: Any, what: str) -> Any:
+        if isinstance(value, Individual) and id(value.model) in self._seen:
+            if "_index" not in vars(value):
+                raise Unstorable(f"{what} holds an agent that a change of size has removed; keep its unique_id instead")
+            return ["agent", value.index]
+        if type(value) is Measure:
+            return ["measure", self.pack(value.types, what), self.array(value.counts)]
+        return super().pack(value, what)
+
+
+class _PopulationUnpacker(Unpacker):
+    agents: Sequence[Individual] = ()
+
+    def unpack(self, packed: Any) -> Any:
+        match packed:
+            case ["agent", index]:
+                return self.agents[index]
+            case ["measure", types, counts]:
+                counts = self.array(counts)
+                return Measure._of_arrays(self.unpack(types), counts, int(counts.sum()), {})
+        return super().unpack(packed)
+
+
+def _pack_mesa(population: Population, arrays: list[np.ndarray]) -> Stored:
+    """JSON data, which refers to the large arrays that it adds to `arrays`."""
+    packer = _PopulationPacker(arrays, _streams_and_self(population))
+    history = population.datacollector
+    steps, time = mesa_versions.counters(population)
+    own = {name: value for name, value in _attributes_of(population).items() if name not in standard_attributes()}
+    agent_counts, agent_columns = mesa_versions.agent_columns(history)
+    return {
+        "steps": steps,
+        "time": time,
+        "streams": packer.pack((population.rng.bit_generator.state, population.random.getstate()), "population.rng"),
+        "agents": _pack_agents(population, packer) if roster_of(population).agents else None,
+        "attributes": {name: packer.pack(value, f"the attribute {name!r}") for name, value in own.items()},
+        "policy": _pack_policy(population, packer),
+        "history": {name: packer.rows(rows, f"the column {name!r}") for name, rows in history.model_vars.items()},
+        "agent_history": {name: packer.column(x, f"the agents' column {name!r}") for name, x in agent_columns.items()},
+        "agent_counts": packer.column(agent_counts, ""),
+        "agent_ids": packer.column(mesa_versions.agent_ids(history), ""),
+        "tables": packer.pack(history.tables, "the datacollector's tables"),
+    }
+
+
+def _unpack_mesa(population: Population, stored: Stored, arrays: Sequence[np.ndarray]) -> None:
+    """Give a new population what `_pack_mesa` stored."""
+    unpacker = _PopulationUnpacker(arrays, _streams_and_self(population))
+    history = population.datacollector
+    mesa_versions.set_counters(population, stored["steps"], stored["time"])
+    population.rng.bit_generator.state, random_state = unpacker.unpack(stored["streams"])
+    population.random.setstate(random_state)
+    if stored["agents"] is not None:
+        _unpack_agents(population, stored["agents"], unpacker)
+    for holder, key in ((population, "attributes"), (population.policy, "policy")):
+        for name, value in stored[key].items():
+            # No code of the holder's class is run.
+            if inspect.ismemberdescriptor(getattr(type(holder), name, None)):
+                object.__setattr__(holder, name, unpacker.unpack(value))
+            else:
+                vars(holder)[name] = unpacker.unpack(value)
+    history.model_vars = {name: unpacker.column(rows) for name, rows in stored["history"].items()}
+    columns = [unpacker.column(column) for column in stored["agent_history"].values()]
+    rows = len(history.model_vars["t"])
+    counts = unpacker.column(stored.get("agent_counts", [])) or [population.n * bool(columns)] * rows
+    ids = unpacker.column(stored.get("agent_ids", []))
+    for step, (count, end) in enumerate(zip(counts, np.cumsum(counts).tolist(), strict=True)):
+        history.add_step(step, [column[end - count : end] for column in columns], ids[end - count : end])
+    history.tables = unpacker.unpack(stored["tables"])
+
+
+def _attributes_of(holder: object) -> dict[str, Any]:
+    """An object's attributes, those in slots included."""
+    slots = [name for kind in type(holder).__mro__ for name, x in vars(kind).items() if inspect.ismemberdescriptor(x)]
+    return {name: getattr(holder, name) for name in slots if hasattr(holder, name)} | getattr(holder, "__dict__", {})
+
+
+def _streams_and_self(population: Population) -> list[Any]:
+    """What an attribute may refer to without holding it."""
+    places = roster_of(population).places
+    return [population, population.rng, population.random, *([places.space, *places.cells] if places else [])]
+
+
+def _pack_policy(population: Population, packer: Packer) -> Stored:
+    """The data that a user's policy holds. What cannot be stored, such as a graph, comes with the policy again."""
+    stored = {}
+    for name, value in ({} if isinstance(population.policy, Value) else _attributes_of(population.policy)).items():
+        with suppress(Unstorable):
+            _PopulationPacker([], _streams_and_self(population)).pack(value, name)
+            stored[name] = packer.pack(value, name)
+    return stored
+
+
+def _pack_agents(population: Population, packer: Packer) -> Stored:
+    agents = population.individuals
+    by_name: dict[str, tuple[list[int], list[Any]]] = {}
+    for index, agent in enumerate(agents):
+        if place := mesa_versions.place_of(agent):
+            raise Unstorable(f"a checkpoint cannot hold the agents' {place!r}, which is a part of Mesa; use pickle")
+        for name, value in own_attributes(agent).items():
+            holders, values = by_name.setdefault(name, ([], []))
+            holders.append(index)
+            values.append(value)
+    return {
+        "attributes": {
+            name: [packer.column(part, f"the agents' attribute {name!r}") for part in parts]
+            for name, parts in by_name.items()
+        },
+        "pos": packer.column([agent.pos for agent in agents], "the agents' pos"),
+        # A set that was shuffled in place keeps its order.
+        "orders": [packer.column([agent.index for agent in group], "") for group in _agent_sets(population)],
+    }
+
+
+def _unpack_agents(population: Population, stored: Stored, unpacker: _PopulationUnpacker) -> None:
+    agents = unpacker.agents = roster_of(population).everyone(blank=True)
+    for name, parts in stored["attributes"].items():
+        for index, value in zip(*map(unpacker.column, parts), strict=True):
+            vars(agents[index])[name] = value
+    for agent, pos in zip(agents, unpacker.column(stored["pos"]), strict=True):
+        agent.pos = pos
+    for group, packed in zip(_agent_sets(population), stored["orders"], strict=True):
+        if (order := unpacker.column(packed)) != sorted(order):
+            place = dict(zip(order, range(len(order)), strict=True))
+            group.sort(lambda agent, place=place: place[agent.index], ascending=True, inplace=True)
+
+
+def _agent_sets(population: Population) -> list[Any]:
+    return [population.agents, *population.agents_by_type.values()]

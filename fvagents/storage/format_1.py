@@ -6,17 +6,6 @@ from fvagents._support.packing import Unpacker
 from fvagents.model import plain
 from fvagents.model.initial import UNRECORDED
 
-_TAGS = {
-    **{"Moran": "moran", "LookDown": "look-down", "Urn": "urn", "Recombination": "table"},
-    **{"InfiniteAlleles": "infinite-alleles", "FiniteAlleles": "finite-alleles", "MatrixMutation": "matrix"},
-    **{"Stepwise": "stepwise", "KernelMutation": "kernel", "frequency": "frequency", "types_with": "types_with"},
-    **{"Fertility": "fertility", "Viability": "viability", "Diploid": "diploid", "Game": "game"},
-}
-_SHAPES = {
-    **{"Linear": "linear", "Gaussian": "gaussian", "Step": "step", "Centred": "centred"},
-    **{"HeterozygoteAdvantage": "heterozygote-advantage", "RareAdvantage": "rare-advantage"},
-}
-
 
 def plain_rule(form: Any, yours: str = "code") -> Any:
     """A stored rule as the data that `plain.read` takes. `yours` names the user's code in it."""
@@ -24,8 +13,9 @@ def plain_rule(form: Any, yours: str = "code") -> Any:
         case {"call": "Recombination", "with": {"rho": rho, "kernel": {"call": "TwoLoci", "with": loci}}}:
             return {"kind": "two-locus", "rho": rho, "alleles": plain_rule(loci["alleles"])}
         case {"call": name, "with": settings}:
-            tag = {"shape": _SHAPES[name]} if name in _SHAPES else {"kind": _TAGS[name]}
-            return tag | {key: _setting(key, value, yours) for key, value in settings.items()}
+            tag = {make.__name__: tag for tag, make in plain.constructors().items()}[name]
+            tagged = {"shape" if tag in plain.constructors("shape") else "kind": tag}
+            return tagged | {key: _setting(key, value, yours) for key, value in settings.items()}
         case {"collector": name}:
             return {"kind": name}
         case {"attribute": _}:

@@ -92,24 +92,23 @@ def text_of(value: Any, within: tuple[int, ...] = ()) -> str:
         return f"[{', '.join(map(inner, value))}]"
     if isinstance(value, set | frozenset):
         return f"{{{', '.join(sorted(map(inner, value)))}}}"
+    name = name_of(value)
     if isinstance(value, partial):
         name = inner(value.func)
         settings = dict(enumerate(value.args)) | value.keywords
     elif inspect.isclass(value) and (parameters := variant_of(value)[1]):
         name = f"{value.__name__}.using"
         settings = dict(sorted(parameters.items()))
-    elif inspect.isroutine(value) or inspect.isclass(value) or hasattr(value, "__name__"):
-        name = getattr(value, "__name__", name_of(value))
+    elif inspect.isroutine(value) or hasattr(value, "__name__"):
+        name = getattr(value, "__name__", name)
         if not (settings := _captured(value)):
             return name
     elif is_frozen_law(value):
         name = value.dist.name
         settings = dict(sorted(law_parameters(value).items()))
     elif dataclasses.is_dataclass(value):
-        name = name_of(value)
         settings = _chosen_fields(value, inner)
     elif hasattr(value, "__dict__") and is_users(type(value).__module__):
-        name = name_of(value)
         settings = {key: item for key, item in sorted(vars(value).items()) if not key.startswith("_")}
     else:
         return re.sub(r" at 0x\w+", "", repr(value))
@@ -166,12 +165,6 @@ def _chosen_fields(value: Any, inner: Callable[[Any], str] = text_of) -> dict[An
     return chosen
 
 
-def content_of(value: Any, whole: bool = False) -> str | None:
-    """The checksum, or `UNREADABLE`, or None for a value whose label shows all of it, unless `whole` is set."""
-    content = Content(value)
-    return content.checksum if whole else content.beyond_label
-
-
 class Content:
     """Looks into the user's code and what it names, and into any other object as pickle would.
 
@@ -192,11 +185,8 @@ class Content:
             self.checksum = self._prefix + checksum if self._is_readable else UNREADABLE
         except RecursionError:
             self.checksum = UNREADABLE
-
-    @property
-    def beyond_label(self) -> str | None:
-        """The checksum, or None if the value's label shows all of it."""
-        return None if self._is_all_in_label and self.checksum != UNREADABLE else self.checksum
+        #: The checksum, or None if the value's label shows all of it.
+        self.beyond_label = None if self._is_all_in_label and self.checksum != UNREADABLE else self.checksum
 
     def _checksum(self, value: Any) -> str:
         if isinstance(value, np.generic) and type(value.item()) in _SCALARS:
@@ -219,11 +209,12 @@ class Content:
     def _parts(self, value: Any) -> Any:
         if (shown := _parts_in_label(value)) is not None:
             return shown
-        if _is_known_by_name(value):
-            return value.__module__.partition(".")[0], value.__qualname__
+        if inspect.isfunction(value) or inspect.isclass(value):
+            if is_users(value.__module__):
+                self.modules.add(value.__module__ or "__main__")
+            elif "<" not in value.__qualname__:  # A library's, and not made at run time.
+                return value.__module__.partition(".")[0], value.__qualname__
         self._is_all_in_label = False
-        if (inspect.isfunction(value) or isinstance(value, type)) and is_users(value.__module__):
-            self.modules.add(value.__module__ or "__main__")
         if inspect.isfunction(value) and is_users(value.__module__):
             return _code_parts(value)
         if isinstance(value, ModuleType):
@@ -263,20 +254,10 @@ def _parts_in_label(value: Any) -> Any:
         return value.func, value.args, sorted(value.keywords.items())
     if dataclasses.is_dataclass(kind) and kind.__module__.startswith("fvagents."):
         return kind, _chosen_fields(value)
-    if is_frozen_law(value) and type(value.dist) is type(_scipy_law(value.dist.name)):
+    stats = sys.modules.get("scipy.stats")
+    if is_frozen_law(value) and type(value.dist) is type(getattr(stats, value.dist.name, None)):
         return value.dist.name, sorted(({"loc": 0, "scale": 1} | law_parameters(value)).items())
     return None
-
-
-def _scipy_law(name: str) -> Any:
-    return getattr(sys.modules.get("scipy.stats"), name, None)
-
-
-def _is_known_by_name(value: Any) -> bool:
-    """Whether this is a library's class or function, and not one that it made at run time."""
-    if not (inspect.isclass(value) or inspect.isfunction(value)) or is_users(value.__module__):
-        return False
-    return "<" not in value.__qualname__
 
 
 def _code_parts(function: Any) -> Any:

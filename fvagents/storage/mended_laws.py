@@ -11,7 +11,7 @@ from fvagents.forces.fitness import Fitness
 from fvagents.forces.mutation import FiniteAlleles, MatrixMutation
 from fvagents.forces.recombination import TwoLoci
 from fvagents.model.description import Model
-from fvagents.model.structure import RESIZE
+from fvagents.model.structure import RESIZE, Structure
 from fvagents.policies.graph.policy import OnGraph
 from fvagents.policies.sweepstakes import Sweepstakes
 from fvagents.samples.study import Study
@@ -51,10 +51,8 @@ def mended_rule_of_samples(study: Study) -> str | None:
 
 def _silent_mutations(model: Model) -> str | None:
     mutation = model.mutation
-    can_stay = isinstance(mutation, FiniteAlleles)
-    if isinstance(mutation, MatrixMutation):
-        can_stay = bool(np.diagonal(mutation.matrix).any())
-    if can_stay and any(stage.theta for stage in model._stages):
+    has_diagonal = isinstance(mutation, MatrixMutation) and np.diagonal(mutation.matrix).any()
+    if (has_diagonal or isinstance(mutation, FiniteAlleles)) and any(stage.theta for stage in model._stages):
         return "a mutation that gives the old type no longer counts as a site"
     return None
 
@@ -72,16 +70,13 @@ def _in_demes(model: Model) -> str | None:
         has_migrants = any(route.rate for route in model.demography.graph.migrations)
     if has_migrants and len(model.demes) > 1:
         return "migrants no longer add to drift"
-    if model.demography is not None and _grows(model):
+    if model.demography is not None and _grows(model.demography.graph, model._structure):
         return "a growth or a split in a demes file no longer adds a generation of drift"
     return None
 
 
-def _grows(model: Model) -> bool:
+def _grows(graph: Any, structure: Structure) -> bool:
     """Whether a deme of the demography grows, or ends by founding others."""
-    assert model.demography is not None
-    graph = model.demography.graph
-    structure = model._structure
     if any(graph[name].end_time == deme.start_time for deme in graph.demes for name in deme.ancestors):
         return True
     resizes = structure.changes[structure.changes["kind"] == RESIZE]

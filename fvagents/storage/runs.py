@@ -5,8 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ from fvagents.samples.study import SUFFIXES, Drawn, check_installed
 from fvagents.scenarios.files import RUN_FORMAT, read_record, type_orders
 from fvagents.scenarios.scenario import Scenario
 from fvagents.state.codes import as_array
+from fvagents.storage.checkpoints import load
+from fvagents.storage.labels import text_of
 from fvagents.storage.mended_laws import LAWS, mended_rule, mended_rule_of_samples, predates_mends
 from fvagents.storage.tables import read_table, write_table
 
@@ -236,7 +239,8 @@ def writing_run(
                 f"{folder} holds a run already; use {go_on}--overwrite to replace it, or --out DIR for another folder"
             )
         kind = PopulationWriter if scenario.sample is None else SampleWriter
-        writer = kind(folder, scenario, earlier if resume else None, dict(pictures), check_still_held)
+        resumed = earlier if resume else None
+        writer = kind(folder, scenario, resumed, dict(pictures), check_still_held, begun=resumed is not None)
         for name in sorted({*writer.files, CHECKPOINT, OVERVIEW} - _files_of(earlier)):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is in the way, and no run wrote it; move it, or use another --out")
@@ -256,12 +260,10 @@ class RunWriter:
     #: What writes each export and picture, by the name of its file.
     extras: dict[str, Any]
     check_still_held: Callable[[], None]
-
-    def __post_init__(self) -> None:
-        self.begun = self.resumed is not None
-        self.files: list[str] = []
-        #: The edition of the laws under which the run began.
-        self.laws = LAWS
+    begun: bool
+    files: list[str] = field(init=False)
+    #: The edition of the laws under which the run began.
+    laws: int = LAWS
 
     def summary(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -297,9 +299,9 @@ class RunWriter:
         return Run(self.folder, record)
 
 
+@dataclass
 class PopulationWriter(RunWriter):
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.scenario.until is None and self.scenario.stop is None:
             raise InputError('a run needs an end: give until, as in --set until=10, or stop = "fixation"')
         check_installed(self.scenario.export)
@@ -312,8 +314,6 @@ class PopulationWriter(RunWriter):
 
     def start(self) -> None:
         """From the last checkpoint if there is one to resume from, and otherwise from time 0."""
-        from fvagents.storage.checkpoints import load
-
         if not (self.resumed and (self.folder / CHECKPOINT).exists()):
             self.population = self.scenario.population()
             return
@@ -371,11 +371,11 @@ class PopulationWriter(RunWriter):
         return summary
 
 
+@dataclass
 class SampleWriter(RunWriter):
     """Its tables are its checkpoint. The record is written last, and says how many of their rows count."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self.study = study = self.scenario._study()
         self.files = [SAMPLES, SPECTRA, TYPES, *[EXPORTED] * bool(study.export), *self.extras]
         total, size = self.scenario.replicates, study.size
@@ -498,13 +498,10 @@ def _write_nodes(population: Population, path: Path) -> None:
 
 
 def _write_demes(population: Population, path: Path) -> None:
-    measures = {name: deme.measure for name, deme in population.demes.items()}
-    columns = {
-        "deme": [name for name, measure in measures.items() for _ in range(measure.k)],
-        "type": [x for measure in measures.values() for x in measure.types.tolist()],
-        "count": [count for measure in measures.values() for count in measure.counts.tolist()],
-    }
-    write_table(columns, path)
+    rows: list[Any] = []
+    for name, deme in population.demes.items():
+        rows += zip(repeat(name), deme.measure.types.tolist(), deme.measure.counts.tolist())
+    write_table(pd.DataFrame(rows, columns=["deme", "type", "count"], dtype=object), path)
 
 
 def _same_scenario(earlier: Run, scenario: Scenario) -> Scenario:
@@ -512,20 +509,14 @@ def _same_scenario(earlier: Run, scenario: Scenario) -> Scenario:
     recorded, given = ({"sample": None} | one.entries() for one in (earlier.scenario, scenario))
     implied = {"seed": None, "engine": earlier.record.get("engine")}
     for key, value in recorded.items():
-        same = key in ("description", "sweep") or _same(given[key], value)
+        # As text, the order of a table counts.
+        same = key in ("description", "sweep") or text_of(given[key]) == text_of(value)
         if not same and not (key in implied and given[key] == implied[key]):
             raise InputError(
                 f"{earlier.folder} holds another run, with {key} = {value!r:.200} and not {given[key]!r:.200}; "
                 f"continue it with `fvagents run {earlier.folder} --resume`, or use another --out"
             )
     return earlier.scenario
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Equal, and with tables in the same order."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return [*one] == [*other] and all(map(_same, one.values(), other.values()))
-    return bool(one == other)
 
 
 def _finite(number: float) -> float | None:

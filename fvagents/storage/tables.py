@@ -70,7 +70,7 @@ def kind_of(values: list[Any], nested: bool = False) -> str:
         return "json"
     if kind != "map":
         return kind
-    return "json" if nested else ":".join(kind_of(part, nested=True) for part in _keys_and_items(_as_dicts(values)))
+    return "json" if nested else ":".join(kind_of(part, nested=True) for part in _flattened(values)[1:])
 
 
 def kinds_of(schema: Any) -> Kinds:
@@ -104,31 +104,24 @@ def to_arrow(columns: Mapping[str, Any]) -> Any:
 
 def _encoded(values: list[Any], kind: str) -> Any:
     if ":" in kind:
-        rows = _as_dicts(values)
-        offsets = pa.array([*accumulate(map(len, rows), initial=0)], pa.int32())
-        keys, items = _keys_and_items(rows)
+        sizes, keys, items = _flattened(values)
+        offsets = pa.array([*accumulate(sizes, initial=0)], pa.int32())
         key_kind, item_kind = kind.split(":")
         if None in keys:
             raise InputError("a collected mapping cannot have None as a key")
         arrays = _encoded(keys, "int" if key_kind == "null" else key_kind), _encoded(items, item_kind)
         return pa.MapArray.from_arrays(offsets, *arrays, mask=pa.array([value is None for value in values], pa.bool_()))
     if kind == "json":
-        values = [None if value is None else _as_json(value) for value in values]
+        values = [None if x is None else json.dumps(x, ensure_ascii=False, default=_as_data) for x in values]
     elif kind in ("int", "float") and not set(map(type, values)) <= {plain := int if kind == "int" else float}:
         values = [None if value is None else plain(value) for value in values]
     return pa.array(values, _type(kind))
 
 
-def _as_dicts(values: list[Any]) -> list[Any]:
-    return [value.to_dict() if isinstance(value, Measure) else value or {} for value in values]
-
-
-def _keys_and_items(rows: list[Any]) -> tuple[list[Any], list[Any]]:
-    return [*chain.from_iterable(rows)], [*chain.from_iterable(row.values() for row in rows)]
-
-
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=_as_data)
+def _flattened(mappings: list[Any]) -> tuple[Iterable[int], list[Any], list[Any]]:
+    """The size of each mapping, the keys of all, and their items."""
+    rows = [value.to_dict() if isinstance(value, Measure) else value or {} for value in mappings]
+    return map(len, rows), [*chain.from_iterable(rows)], [*chain.from_iterable(row.values() for row in rows)]
 
 
 def _as_data(value: Any) -> Any:
@@ -228,18 +221,17 @@ def write_csv(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> N
     # Without the byte order mark, Excel would not read the text as UTF-8.
     with write_whole(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
         for number, frame in enumerate(frames):
-            text = {name: cells for name, column in frame.items() if (cells := _cells(column)) is not None}
+            cells = pd.DataFrame({name: _cells(column) for name, column in frame.items()})
             header = number == 0 and [*map(_cell, frame.columns)]
-            pd.DataFrame(dict(frame.items()) | text).to_csv(file, header=header, index=False, lineterminator="\r\n")
+            cells.to_csv(file, header=header, index=False, lineterminator="\r\n")
 
 
-def _cells(column: pd.Series) -> pd.Series | None:
-    """The column as it is to be written, or None if it needs no change."""
+def _cells(column: pd.Series) -> pd.Series:
     if column.dtype.kind not in "biuf":
         return column.map(_cell)
     if column.dtype.kind in "iu" and (column.name == "seed" or (column.abs() >= _TOO_LONG).any()):
         return column.map("{:_}".format)
-    return None
+    return column
 
 
 def _cell(value: Any) -> Any:

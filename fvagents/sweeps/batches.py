@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fvagents._support.checks import TooLarge
 from fvagents._support.errors import InputError
-from fvagents.agents.history import agent_rows
+from fvagents.agents.history import STANDARD_COLUMNS, agent_rows
 from fvagents.agents.population import Population, check_run
 from fvagents.samples.columns import joined
 from fvagents.storage import tables
@@ -207,8 +207,7 @@ def _rows_of(population: Population, every_step: bool, point: Point) -> tuple[Co
     if collector.agent_reporters:
         _check_names(collector.agent_reporters, (*RUN_COLUMNS, "t", "agent"), point)
         agents = agent_rows(collector, len(history["t"]))
-    if len(history) > 4:
-        _check_names([*history][4:], RUN_COLUMNS, point)
+    _check_names([*history][len(STANDARD_COLUMNS) :], RUN_COLUMNS, point)
     return history, agents
 
 

@@ -32,6 +32,7 @@ from fvagents.storage.labels import has_derived_bounds, text_of
 from fvagents.storage.mended_laws import mended_rule, mended_rule_of_samples
 
 _DEFAULTS = {name: given.default for name, given in inspect.signature(Population).parameters.items() if name != "rng"}
+_BESIDE_THE_MODEL = {name: default for name, default in _DEFAULTS.items() if name not in SETTINGS}
 _RUN_SETTINGS = ("until", "stop", "surviving")
 _COLLECTORS = ("collect", "collect_agents")
 
@@ -48,8 +49,8 @@ class Design:
     every_step: bool = False
     #: Whether a run is one sample, drawn without its population.
     of_samples: bool = False
-    #: The meanings of the settings that no point changes, found once.
-    _shared: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
+    #: Each setting's latest value with its meaning, so that what no point changes is read once.
+    _latest: dict[str, tuple[Any, Any]] = dataclasses.field(default_factory=dict, init=False)
 
     def check_keys(self, keys: Collection[str]) -> None:
         names = {key.partition(".")[0] for key in [*self.settings, *keys]}
@@ -107,28 +108,28 @@ class Design:
 
     def meaning(self, key: str, value: Any) -> Any:
         """The Python value of a setting that may be in a scenario's words."""
-        if not is_data(value):
+        if value is None or not is_data(value):
             return value
         if key in ("until", "stop") and isinstance(value, dict):
             return stops.read(key, value) if key == "stop" else plain.read(key, value)
-        if key == "surviving" and value is not None:
+        if key == "surviving":
             return plain.read_type(key, value)
         if self.factory is not None:
             return value
-        if key == "sample" and value is not None:
+        if key == "sample":
             return study.read_sample(key, value)
-        if key in ("genome", "selective_sweep") and value is not None:
-            return None if value == "none" else (Genome if key == "genome" else SelectiveSweep)._fromdict(value)
+        if value == "none" and key in (*RULES, "genealogy", "stop", "genome", "selective_sweep"):
+            return None
+        if key in ("genome", "selective_sweep"):
+            return (Genome if key == "genome" else SelectiveSweep)._fromdict(value)
         if key in ("dt", "theta") and isinstance(value, dict):
             return plain.read(key, value)
         if key == "demography.source":
             return demography.Demography(value)
-        if value == "none" and key in (*RULES, "genealogy", "stop"):
-            return None
         if key in (*RULES, "changes", "migration", "demography") or (self.written and key in SETTINGS):
             return read_setting(key, value)
         is_in_words = self.written or (self.of_samples and isinstance(value, dict))
-        return read_collect(key, value) if is_in_words and key == "collect" and value is not None else value
+        return read_collect(key, value) if is_in_words and key == "collect" else value
 
     def meaning_so_far(self, key: str, value: Any) -> Any:
         """As `meaning`, for a value that nested settings may yet complete."""
@@ -148,12 +149,9 @@ class Design:
         """What draws the samples of one point. Objects of the user's that may remember something are copied."""
         meant = {}
         for key, value in changed(self.settings, point).items():
-            if key not in self.settings or value is not self.settings[key]:
-                meant[key] = self.meaning(key, value)
-            elif key in self._shared:
-                meant[key] = self._shared[key]
-            else:
-                meant[key] = self._shared[key] = self.meaning(key, value)
+            if key not in self._latest or value is not self._latest[key][0]:
+                self._latest[key] = value, self.meaning(key, value)
+            meant[key] = self._latest[key][1]
         if meant.get("sample") is None:
             raise InputError("a sweep of samples needs sample at every point")
         meant = copy.deepcopy(meant) if self.may_hold_state(point) else meant
@@ -178,19 +176,16 @@ class Design:
         until, stop, surviving = (self.meaning(key, settings.pop(key, None)) for key in _RUN_SETTINGS)
         if self.factory is None:
             meant = {key: self.meaning(key, value) for key, value in settings.items()}
-            settings = {key: value for key, value in meant.items() if value is not None or key in ("n", "theta")}
+            settings = {key: value for key, value in meant.items() if value is not None}
             if until is None and "demography" in settings:
                 until = demography.checked(settings["demography"]).present  # type: ignore[union-attr]
         return Recipe(settings, until, stop, surviving, self.factory)
 
     def mended_at(self, point: Mapping[str, Any], seed: int) -> str | None:
-        """What has been mended in the law of one point, if anything has. A factory is called with the seed."""
+        """What has been mended in the law of one point, if anything has."""
         if self.of_samples:
             return mended_rule_of_samples(self.study_at(point))
-        recipe = self.at(point).fresh()
-        if self.factory is None:
-            return mended_rule(recipe.model(), recipe.arguments.get("collect"))
-        population = recipe.build(seed)
+        population = self.at(point).fresh().build(seed)
         collect = population.datacollector.own_reporters()["collect"]
         return mended_rule(simulation_of(population).timeline.model, collect) or mended_rule(population.model)
 
@@ -224,8 +219,12 @@ class Recipe:
 
     def build(self, seed: int) -> Population:
         if self.factory is None:
-            settings = {name: self.arguments.get(name, _DEFAULTS[name]) for name in _DEFAULTS if name not in SETTINGS}
-            population = start(object.__new__(Population), self.model(), **settings, rng=seed)
+            model = self._model or Model(**{name: value for name, value in self.arguments.items() if name in SETTINGS})
+            # One model serves all the runs, unless it holds what a function of the user's has said.
+            if not (self._model or any(x._calls_user for stage in model._stages for x in stage._selections)):
+                self._model = model
+            settings = {name: self.arguments.get(name, default) for name, default in _BESIDE_THE_MODEL.items()}
+            population = start(object.__new__(Population), model, **settings, rng=seed)
             simulation_of(population).engine.stands_alone = True
             return population
         population = self.factory(**self.arguments, rng=seed)
@@ -235,22 +234,9 @@ class Recipe:
             _add_collectors(population, History(*map(self._added.get, _COLLECTORS)))
         return population
 
-    def model(self) -> Model:
-        """One model serves all the runs, unless it holds what a function of the user's has said."""
-        if self._model is not None:
-            return self._model
-        model = Model(**{name: value for name, value in self.arguments.items() if name in SETTINGS})
-        if not any(selection._calls_user for stage in model._stages for selection in stage._selections):
-            self._model = model
-        return model
-
     def fresh(self) -> "Recipe":
         """A recipe for one run, so that what a user's object remembers cannot pass to the next."""
-        if not self._stateful:
-            return self
-        fresh = copy.copy(self)
-        fresh.arguments, fresh.stop, fresh._added = copy.deepcopy((self.arguments, self.stop, self._added))
-        return fresh
+        return copy.deepcopy(self, {id(self.factory): self.factory}) if self._stateful else self
 
     def run(self, seed: int) -> Population:
         recipe = self.fresh()

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import zip_longest
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,50 +61,70 @@ def _parts(folder: Path, name: str) -> list[Path]:
     return sorted((folder / name).glob(f"part-{'[0-9]' * 6}.parquet"))
 
 
+def in_lots(items: Iterable[Any], size_of: Callable[[Any], int], enough: int) -> Iterator[list[Any]]:
+    """The items in order, in lists that end as soon as their sizes add up to `enough`."""
+    lot = []
+    size = 0
+    for item in items:
+        lot.append(item)
+        size += size_of(item)
+        if size >= enough:
+            yield lot
+            lot = []
+            size = 0
+    if lot:
+        yield lot
+
+
 class SweepTable:
-    """One table of a folder, as it stands now."""
+    """One table of a folder, as it stands now. Its rows count in order of point and replicate."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.spans: list[Span] = []
-        self.kinds_by_part: dict[Path, tables.Kinds] = {}
-        self._listed: dict[Path, bytes] = {}
+        self.schemas: dict[Path, Any] = {}
+        self.kinds: tables.Kinds = {}
         for part in _parts(folder, name):
             if name == AGENTS and not (folder / RESULTS / part.name).exists():
                 continue
             with tables.opened(part, _IF_DAMAGED) as file:
-                self.kinds_by_part[part] = tables.kinds_of(file.schema_arrow)
+                self.schemas[part] = file.schema_arrow
                 offset = 0
-                self._listed[part] = file.schema_arrow.metadata[b"spans"]
                 for place, first, stop, rows in _spans_in(file.schema_arrow):
                     self.spans.append(Span(place, first, stop, rows, part, offset))
                     offset += rows
+                self.kinds = tables.widest([self.kinds, tables.kinds_of(file.schema_arrow)])
         self.spans.sort()
         self.places = {span.place for span in self.spans}
         self.runs = sum(span.stop - span.first for span in self.spans)
-        self.kinds = tables.widest(self.kinds_by_part.values())
+        self.rows = sum(span.rows for span in self.spans)
 
-    def chunks(self, names: Iterable[str] = (), spans: list[Span] | None = None) -> Iterator[tuple[Any, np.ndarray]]:
-        """Whole runs in order of point and replicate, some at a time, with the place of each row's point."""
-        kinds = {name: self.kinds.get(name, "null") for name in names} or self.kinds
+    def place_of_each_run(self) -> np.ndarray:
+        places = np.array([span.place for span in self.spans], np.int32)
+        return places.repeat([span.stop - span.first for span in self.spans])
+
+    def chunks(self, names: Iterable[str] = (), spans: list[Span] | None = None, ends: bool = False) -> Iterator[Any]:
+        """The named columns and `replicate`, or else all, for some runs at a time. With `ends`, each run's last row."""
+        kinds = {name: self.kinds.get(name, "null") for name in ("replicate", *names)} if names else self.kinds
 
         @lru_cache(4)
         def group_starts(part: Path) -> np.ndarray:
             if part.exists():
                 with tables.opened(part, _IF_DAMAGED) as file:
-                    if file.schema_arrow.metadata[b"spans"] == self._listed[part]:
+                    if file.schema_arrow.metadata[b"spans"] == self.schemas[part].metadata[b"spans"]:
                         sizes = [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]
                         return np.cumsum([0, *sizes])
             raise InputError(f"{part} has changed since this sweep was opened; open it again with read_sweep")
 
         @lru_cache(4)
         def group(part: Path, number: int) -> Any:
-            wanted = [name for name in self.kinds_by_part[part] if name in kinds or name == "replicate"]
-            return tables.conformed(_read_group(part, number, wanted), kinds)
+            wanted = [name for name in self.schemas[part].names if name in kinds]
+            with tables.opened(part, _IF_DAMAGED) as file:
+                return tables.conformed(file.read_row_group(number, wanted, use_threads=False), kinds)
 
-        for chunk in _in_chunks(self.spans if spans is None else spans):
+        for lot in in_lots(spans or self.spans, attrgetter("rows"), _CHUNK_ROWS):
             pieces = []
             unread = 0
-            for span, following in zip_longest(chunk, chunk[1:]):
+            for span, following in zip_longest(lot, lot[1:]):
                 unread += span.rows
                 end = span.offset + span.rows
                 # Spans that lie side by side in a file are read as one, since a sweep of many points has very many.
@@ -112,42 +133,35 @@ class SweepTable:
                     number = int(starts.searchsorted(end - unread, side="right")) - 1
                     pieces.append(group(span.part, number).slice(end - unread - starts[number], unread))
                     unread -= len(pieces[-1])
-            places = np.array([span.place for span in chunk], np.int32).repeat([span.rows for span in chunk])
-            yield pa.concat_tables(pieces).combine_chunks(), places
+            chunk = pa.concat_tables(pieces).combine_chunks()
+            yield chunk.filter(ends_a_run(chunk["replicate"], lot)) if ends and self.rows > self.runs else chunk
 
 
-def _in_chunks(spans: list[Span]) -> Iterator[list[Span]]:
-    first = rows = 0
-    for stop, span in enumerate(spans, 1):
-        rows += span.rows
-        if rows >= _CHUNK_ROWS or stop == len(spans):
-            yield spans[first:stop]
-            first = stop
-            rows = 0
+def ends_a_run(replicates: Any, spans: list[Span]) -> np.ndarray:
+    """For each row of these spans, whether it is the last of its run."""
+    is_last = np.diff(replicates, append=-1) != 0
+    is_last[np.cumsum([span.rows for span in spans], dtype=int) - 1] = True
+    return is_last
 
 
 class Writer:
     """Adds batches to a folder whose lock is held. `kinds` are those of the swept columns."""
 
     def __init__(self, folder: Path, kinds: tables.Kinds, check_still_held: Callable[[], None]) -> None:
-        self.folder = folder
-        self.kinds = kinds
+        self._folder = folder
+        self._kinds = kinds
         self._check_still_held = check_still_held
         self._started = self._synced = time.monotonic()
         self._due = self._started + _FIRST_WAIT
+        self._number = 1 + max((int(part.stem[5:]) for name in TABLES for part in _parts(folder, name)), default=0)
         (folder / RESULTS).mkdir(exist_ok=True)
-        self._journal = self._next_journal()
-
-    def _next_journal(self) -> Path:
-        last = max((int(part.stem[5:]) for name in TABLES for part in _parts(self.folder, name)), default=0)
-        return self.folder / f".journal-{last + 1:06}"
 
     def add(self, streams: list[bytes]) -> None:
         self._check_still_held()
         body = b"".join(streams)
         now = time.monotonic()
         try:
-            with self._journal.open("ab") as file:
+            with (self._folder / f".journal-{self._number:06}").open("ab") as file:
                 file.write(_HEAD.pack(zlib.crc32(body), *map(len, streams)) + body)
                 size = file.tell()
                 if now > self._synced + _SYNC_SECONDS:
@@ -155,7 +169,7 @@ class Writer:
                     os.fsync(file.fileno())
                     self._synced = now
         except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.folder)) from error
+            raise OSError(error.errno, error.strerror, str(self._folder)) from error
         if now >= self._due or size > _MOST_JOURNAL_BYTES:
             self.publish()
             # Ever longer waits keep the files few, however long the sweep.
@@ -163,9 +177,13 @@ class Writer:
 
     def publish(self) -> None:
         self._check_still_held()
-        if self._journal.exists():
-            _publish(self._journal, self.kinds)
-            self._journal = self._next_journal()
+        for name in journal_names(self._folder):
+            _publish(self._folder / name, self._kinds)
+        self._number += 1
+
+
+def journal_names(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.glob(".journal-*"))
 
 
 def recover(folder: Path) -> None:
@@ -173,10 +191,8 @@ def recover(folder: Path) -> None:
     for pattern in (f".sweep.json.*{UNFINISHED}", *(f"{name}/.part-*{UNFINISHED}" for name in TABLES)):
         for leftover in folder.glob(pattern):
             leftover.unlink()
-    for journal in sorted(folder.glob(".journal-*")):
-        _publish(journal, {})
-    for name in TABLES:
-        _widen(table := SweepTable(folder, name), table.kinds)
+    for name in journal_names(folder):
+        _publish(folder / name, {})
 
 
 def forget_unfinished_runs(folder: Path) -> None:
@@ -210,26 +226,20 @@ def _publish(journal: Path, swept: tables.Kinds) -> None:
         if spans:
             earlier = SweepTable(journal.parent, name)
             kinds = tables.widest([earlier.kinds, kinds])
-            _widen(earlier, kinds)
+            # Readers cast all files to the first one's schema, so the files are widened in order.
+            for part, schema in earlier.schemas.items():
+                if tables.kinds_of(schema) != kinds:
+                    _write(part, _row_groups(part), kinds, _spans_in(schema))
             (journal.parent / name).mkdir(exist_ok=True)
             part = journal.parent / name / f"part-{journal.name.rpartition('-')[2]}.parquet"
             _write(part, _journalled(journal, name), kinds, spans)
     journal.unlink()
 
 
-def _widen(table: SweepTable, kinds: tables.Kinds) -> None:
-    """Give every file these columns. Readers cast all files to the first one's schema, so that goes first."""
-    for part, own in table.kinds_by_part.items():
-        if own != kinds:
-            with tables.opened(part, _IF_DAMAGED) as file:
-                spans = _spans_in(file.schema_arrow)
-                count = file.num_row_groups
-            _write(part, (_read_group(part, number) for number in range(count)), kinds, spans)
-
-
-def _read_group(part: Path, number: int, names: list[str] | None = None) -> Any:
+def _row_groups(part: Path) -> Iterator[Any]:
     with tables.opened(part, _IF_DAMAGED) as file:
-        return file.read_row_group(number, names, use_threads=False)
+        for number in range(file.num_row_groups):
+            yield file.read_row_group(number, use_threads=False)
 
 
 def _write(part: Path, batches: Iterable[Any], kinds: tables.Kinds, spans: list[list[int]]) -> None:
@@ -239,14 +249,5 @@ def _write(part: Path, batches: Iterable[Any], kinds: tables.Kinds, spans: list[
         temporary.open("wb") as file,
         pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
     ):
-        waiting = []
-        size = 0
-        for table in batches:
-            waiting.append(tables.conformed(table, kinds))
-            size += table.nbytes
-            if size > _GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting = []
-                size = 0
-        if waiting:
-            writer.write_table(pa.concat_tables(waiting))
+        for lot in in_lots(batches, attrgetter("nbytes"), _GROUP_BYTES):
+            writer.write_table(pa.concat_tables(tables.conformed(table, kinds) for table in lot))

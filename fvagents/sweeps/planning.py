@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from os import PathLike
 from typing import Any, NamedTuple
@@ -26,22 +26,19 @@ MOST_RUNS = 10**10
 MOST_POINTS = 10**6
 RUN_COLUMNS: tuple[str, ...] = ("replicate", "seed", "engine", "stopped_by")
 _TAKEN = frozenset([*RUN_COLUMNS, *STANDARD_COLUMNS, "agent", "error", "traceback", "runs", "failed"])
+_derive_once = lru_cache(1)(derive)
 
 
 class SweepWarning(UserWarning):
     """Some runs failed, or the results may not be all that was meant."""
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """One value for each swept setting, and what stands for each in the tables. Both are by setting."""
 
     values: dict[str, Any]
     labels: dict[str, Label]
-
-    @cached_property
-    def key(self) -> str:
-        return key_of(self.labels)
+    key: str
 
 
 def key_of(labels: Mapping[str, Any]) -> str:
@@ -56,12 +53,8 @@ def column_of(setting: str) -> str:
 
 def run_seed(root: int, key: str, replicate: int = 0) -> int:
     """53 bits, so that a seed survives a pass through floats. All samples of a point have that of replicate 0."""
-    return int.from_bytes(derive(_seed_stem(root, key), replicate, 7)) >> 3
-
-
-@lru_cache(1)
-def _seed_stem(root: int, key: str) -> int:
-    return int.from_bytes(derive(root, f"point/{key}", 16))
+    stem = int.from_bytes(_derive_once(root, f"point/{key}", 16))
+    return int.from_bytes(derive(stem, replicate, 7)) >> 3
 
 
 class SweepPlan(NamedTuple):
@@ -185,13 +178,12 @@ def _make_points(design: Design, grid: Mapping[str, Any], rows: list[Mapping[str
     axes = {key: _axis(key, values) for key, values in grid.items()}
     if (count := len(rows) * math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise InputError(f"a sweep may have {MOST_POINTS:,} points, and this one has {count:,}; use a coarser grid")
-    choices = [_choices(design, key, axis) for key, axis in axes.items()]
+    choices = [[*_choices(design, key, axis)] for key, axis in axes.items()]
     points: dict[str, Point] = {}
     for row in rows:
-        fixed = [_choice(design, key, row[key]) for key in rows[0]]
-        for combination in product(*choices):
-            pairs = [*zip(keys, [*fixed, *combination], strict=True)]
-            point = Point({key: value for key, (value, _) in pairs}, {key: label for key, (_, label) in pairs})
+        for combination in product(*(_choices(design, key, [row[key]]) for key in rows[0]), *choices):
+            labels = {key: label for key, _, label in combination}
+            point = Point({key: value for key, value, _ in combination}, labels, key_of(labels))
             if points.setdefault(point.key, point) is not point:
                 raise InputError(
                     f"the point {point.key:.300} comes twice. Give each once; values that only look alike need names, "
@@ -212,15 +204,13 @@ def _axis(key: str, values: Any) -> Any:
     return axis
 
 
-def _choices(design: Design, key: str, axis: Any) -> list[tuple[Any, Label]]:
+def _choices(design: Design, key: str, axis: Any) -> Iterator[tuple[str, Any, Label]]:
+    """The key with each value and its label. A policy has one label, whether it is an object, a table or a name."""
     if isinstance(axis, Mapping):
-        return [(design.settled(key, value), label_of(name)) for name, value in axis.items()]
-    return [_choice(design, key, value) for value in axis]
-
-
-def _choice(design: Design, key: str, value: Any) -> tuple[Any, Label]:
-    """A value and its label. A policy has one label, whether it is given as an object, a table or a name."""
-    if isinstance(value, np.generic) or (design.written and isinstance(value, np.ndarray)):
-        value = value.tolist()
-    value = design.settled(key, value)
-    return value, label_of(design.meaning_so_far(key, value))
+        yield from ((key, design.settled(key, value), label_of(name)) for name, value in axis.items())
+        return
+    for value in axis:
+        if isinstance(value, np.generic) or (design.written and isinstance(value, np.ndarray)):
+            value = value.tolist()
+        value = design.settled(key, value)
+        yield key, value, label_of(design.meaning_so_far(key, value))

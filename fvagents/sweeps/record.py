@@ -1,6 +1,5 @@
 """sweep.json: what a folder's sweep is, so that another is not mixed in and any run can be made again."""
 
-import copy
 import json
 import math
 import time
@@ -18,7 +17,7 @@ from fvagents.model import changes, plain
 from fvagents.model.changes import At
 from fvagents.model.description import read_setting, write_setting
 from fvagents.storage import format_1, tables
-from fvagents.storage.labels import UNREADABLE, WITH_OBJECTS, Content, content_of, digest, label_of, text_of
+from fvagents.storage.labels import UNREADABLE, WITH_OBJECTS, Content, digest, label_of, text_of
 from fvagents.storage.mended_laws import LAWS, predates_mends
 from fvagents.sweeps.batches import PointRuns, Task, run_task
 from fvagents.sweeps.design import Design, is_data
@@ -109,7 +108,8 @@ class StoredSweep:
 
     def merged(self, new: Record) -> Record:
         """The record of both sweeps, if they differ only in their points and replicates."""
-        earlier = _with_stored_contents(self.record)
+        earlier = self.record
+        _renew_checksums(earlier)
         self._check_same("swept settings", sorted(earlier["swept"]), sorted(new["swept"]))
         for key in ("seed", "record"):
             self._check_same(key, earlier[key], new[key])
@@ -223,7 +223,7 @@ class StoredSweep:
         values = {key: labels[key] for key, by_name in self.record["values"].items() if not by_name}
         for point in self.plan.points:
             if all(point.labels[key] == labels[key] for key in labels if key not in values):
-                return Point(point.values | values, labels)
+                return Point(point.values | values, labels, key_of(labels))
         return None
 
 
@@ -233,7 +233,7 @@ def _is_stored(stream: bytes, table: SweepTable, span: Span) -> bool:
     own = [x for x in table.spans if (x.place, x.first) == (span.place, span.first)]
     if not own:
         return False
-    stored = tables.to_frame(next(table.chunks((), own))[0].slice(0, len(made)))
+    stored = tables.to_frame(next(table.chunks((), own)).slice(0, len(made)))
     again = tables.to_frame(tables.conformed(made, tables.widest([table.kinds, tables.kinds_of(made.schema)])))
     return stored.shape == again.shape and all(map(_same, stored.to_numpy().flat, again.to_numpy().flat))
 
@@ -244,21 +244,18 @@ def _same(one: object, other: object) -> bool:
     return repr(one) == repr(other)
 
 
-def _with_stored_contents(record: Record) -> Record:
-    """The record with new checksums of the values that it stores whole, which so hold across libraries' versions."""
+def _renew_checksums(record: Record) -> None:
+    """Of the values that the record stores whole, so that these hold across libraries' versions."""
     design = stored_design(record)
-    # The points may be very many, and are not changed.
-    record = copy.deepcopy(record | {"points": []}) | {"points": record["points"]}
     for key, value in design.chosen().items() if design else ():
         if key in record["fixed"]:
-            record["fixed"][key]["content"] = content_of(value)
+            record["fixed"][key]["content"] = Content(value).beyond_label
     design = design or Design({}, written=record["scenario"])
     # A factory gives its own meaning to the values.
     for setting, by_name in record["values"].items() if "factory" not in record["fixed"] else ():
         for entry in by_name.values():
             if entry["stored"]:
-                entry["content"] = content_of(design.meaning_so_far(setting, _rebuilt(entry["stored"])))
-    return record
+                entry["content"] = Content(design.meaning_so_far(setting, _rebuilt(entry["stored"]))).beyond_label
 
 
 def stored_design(record: Record) -> Design | None:
@@ -286,25 +283,20 @@ def _stored(value: Any) -> dict[str, Any] | None:
         entry = write_setting("changes", changes.listed(value))
         return None if plain.gaps(entry) else {"changes": entry, "as": type(value).__name__}
     # Packing keeps tuples and arrays as they are, but knows nothing of rules.
-    entries = [entry for entry in (plain.packed(value), plain.write(value)) if not plain.gaps(entry)]
-    return {"plain": entries[0]} if entries else _stored_by_parts(value)
-
-
-def _stored_by_parts(value: Any) -> dict[str, Any] | None:
-    """A container that cannot be stored whole, such as a mapping of tuples to rules."""
-    parts: list[Any]
+    if entries := [entry for entry in (plain.packed(value), plain.write(value)) if not plain.gaps(entry)]:
+        return {"plain": entries[0]}
     if isinstance(value, dict):
-        kind = "dict"
-        parts = [*value, *value.values()]
-    elif isinstance(value, range | pd.RangeIndex):
-        kind = "range"
-        parts = [value.start, value.stop, value.step]
-    elif isinstance(value, pd.Series):
+        return _stored_by_parts("dict", [*value, *value.values()])
+    if isinstance(value, range | pd.RangeIndex):
+        return _stored_by_parts("range", [value.start, value.stop, value.step])
+    if isinstance(value, pd.Series):
         index = value.index if isinstance(value.index, pd.RangeIndex) else value.index.tolist()
-        kind = "series"
-        parts = [value.tolist(), index, value.name]
-    else:
-        return None
+        return _stored_by_parts("series", [value.tolist(), index, value.name])
+    return None
+
+
+def _stored_by_parts(kind: str, parts: list[Any]) -> dict[str, Any] | None:
+    """A container that cannot be stored whole, such as a mapping of tuples to rules."""
     forms = [_stored(part) for part in parts]
     return {"parts": forms, "as": kind} if all(forms) else None
 

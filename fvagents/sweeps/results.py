@@ -128,16 +128,16 @@ class Sweep:
         table = self._tables[name]
         if not table.spans:
             return pd.DataFrame(columns=[*self.swept, *self._own_columns(name)])
-        rows = sum(span.rows for span in table.spans)
         advice = f"use summary() or to_csv(), or read a part of {self.folder / name} with pandas.read_parquet"
-        checks.fits_in_memory(f"a table of {rows:,} rows", 24 * rows * len(table.kinds), advice)
-        return to_frame(pa.concat_tables(chunk for chunk, _ in table.chunks()))
+        checks.fits_in_memory(f"a table of {table.rows:,} rows", 24 * table.rows * len(table.kinds), advice)
+        return to_frame(pa.concat_tables(table.chunks()))
 
     def _failure_note(self) -> str:
         table = self._tables[ERRORS]
-        chunk, places = next(table.chunks(["replicate", "error"], table.spans[:1]))
-        where = key_of(self.record["points"][places[0]]["values"] | {"replicate": chunk["replicate"][0].as_py()})
-        return f"{self.failed:,} of {self.failed + self.runs:,} runs failed, first at {where}: {chunk['error'][0]}"
+        span = table.spans[0]
+        where = key_of(self.record["points"][span.place]["values"] | {"replicate": span.first})
+        error = next(table.chunks(["error"], [span]))["error"][0]
+        return f"{self.failed:,} of {self.failed + self.runs:,} runs failed, first at {where}: {error}"
 
     def summary(self, quantiles: Sequence[float] = (0.05, 0.5, 0.95), *, over_time: bool = False) -> pd.DataFrame:
         """Means, standard errors and quantiles over the runs of each point.
@@ -166,9 +166,7 @@ class Sweep:
         """
         levels = [checks.number("each quantile", level, least=0, most=1) for level in np.ravel(quantiles).tolist()]
         table = self._tables[RESULTS]
-        failed = np.zeros(len(self.record["points"]), int)
-        for span in self._tables[ERRORS].spans:
-            failed[span.place] += span.stop - span.first
+        failed = np.bincount(self._tables[ERRORS].place_of_each_run(), minlength=len(self.record["points"]))
         left_out = (*self.swept, *RUN_COLUMNS, *["t"] * over_time)
         names = [name for name, kind in table.kinds.items() if kind in NUMBERS and name not in left_out]
         if over_time and self._of_samples:
@@ -202,7 +200,7 @@ class Sweep:
         if checks.choice("table", table, (*TABLES, "summary")) == "summary":
             write_csv([self.summary()], path)
         elif self._tables[table].spans:
-            write_csv((to_frame(chunk) for chunk, _ in self._tables[table].chunks()), path)
+            write_csv(map(to_frame, self._tables[table].chunks()), path)
         else:
             write_csv([getattr(self, table)], path)
 
@@ -300,8 +298,8 @@ class Sweep:
         table = self._tables[RESULTS]
         for span in table.spans:
             if span.place == place and span.first <= replicate < span.stop:
-                chunk, _ = next(table.chunks(self._own_columns(RESULTS), [span]))
-                return chunk.slice(np.flatnonzero(chunk["replicate"].to_numpy() == replicate)[-1], 1).to_pylist()[0]
+                ends = next(table.chunks(self._own_columns(RESULTS), [span], ends=True))
+                return ends.slice(replicate - span.first, 1).to_pylist()[0]
         return None
 
     def __repr__(self) -> str:

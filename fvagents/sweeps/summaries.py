@@ -2,67 +2,45 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise, takewhile
-from typing import Any
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fvagents.sweeps.folder import SweepTable
+from fvagents.sweeps.folder import SweepTable, ends_a_run, in_lots
 from fvagents.sweeps.record import Record
 
 # Over time, about this many values are held at once besides the table's own column.
 _BLOCK_VALUES = 2**22
 
-#: Rows of the results, and for each the row of the summary that it counts in.
+#: Rows of a column, and for each the line of the summary that it counts in.
 Block = tuple[np.ndarray | slice, np.ndarray]
 
 
-class _ColumnReader:
-    """Reads single columns of the results: every row, or the last row of each run."""
+def _numbers(table: SweepTable, name: str, ends: bool = False) -> np.ndarray:
+    parts = (chunk[name].cast(pa.float64(), safe=False).to_numpy() for chunk in table.chunks([name], ends=ends))
+    return np.concatenate([np.empty(0), *parts])
 
-    def __init__(self, table: SweepTable, every_row: bool) -> None:
-        self._table = table
-        self._chosen: list[np.ndarray | slice] = []
-        places = [np.empty(0, np.int32)]
-        is_last = [np.empty(0, bool)]
-        for chunk, of_row in table.chunks(["replicate"]):
-            ends = np.append((np.diff(chunk["replicate"].to_numpy()) != 0) | (np.diff(of_row) != 0), True)
-            self._chosen.append(slice(None) if every_row or ends.all() else np.flatnonzero(ends))
-            places.append(of_row[self._chosen[-1]])
-            is_last.append(ends[self._chosen[-1]])
-        #: For each row, the place of its point.
-        self.places = np.concatenate(places)
-        #: For each row, whether it ends its run.
-        self.is_last = np.concatenate(is_last)
 
-    def _chunks(self, name: str) -> Iterator[tuple[Any, np.ndarray | slice]]:
-        return zip((chunk[name] for chunk, _ in self._table.chunks([name])), self._chosen, strict=True)
-
-    def numbers(self, name: str) -> np.ndarray:
-        parts = (chunk.cast(pa.float64(), safe=False).to_numpy()[rows] for chunk, rows in self._chunks(name))
-        return np.concatenate([np.empty(0), *parts])
-
-    def endings(self) -> pd.Categorical:
-        """The `stopped_by` of each row's run. It is "none" if a factory took the steps itself."""
-        if "stopped_by" not in self._table.kinds:
-            return pd.Categorical.from_codes(np.full(len(self.places), -1), pd.Index([], str))
-        coded = (
-            chunk.cast(pa.string()).fill_null("none").dictionary_encode().to_pandas().array[rows]
-            for chunk, rows in self._chunks("stopped_by")
-        )
-        return pd.api.types.union_categoricals([*coded])
+def _endings(table: SweepTable) -> pd.Categorical:
+    """The `stopped_by` of each run. It is "none" if a factory took the steps itself."""
+    if "stopped_by" not in table.kinds:
+        return pd.Categorical.from_codes(np.full(table.runs, -1), pd.Index([], str))
+    texts = (chunk["stopped_by"].cast(pa.string()) for chunk in table.chunks(["stopped_by"], ends=True))
+    return pd.api.types.union_categoricals([text.fill_null("none").dictionary_encode().to_pandas() for text in texts])
 
 
 def at_the_end(table: SweepTable, names: list[str], levels: list[float], points: int) -> pd.DataFrame:
     """A row for each point, indexed by its place: the counts of runs, and the statistics of the named columns."""
-    rows = _ColumnReader(table, every_row=False)
-    counts = {"runs": np.bincount(rows.places, minlength=points)}
-    endings = rows.endings()
+    places = table.place_of_each_run()
+    counts = {"runs": np.bincount(places, minlength=points)}
+    endings = _endings(table)
     for ending in sorted(endings.categories):
-        counts[f"stopped_by_{ending}"] = np.bincount(rows.places[endings == ending], minlength=points)
-    return pd.DataFrame(counts | _statistics(rows, names, levels, points, lambda: [(slice(None), rows.places)]))
+        counts[f"stopped_by_{ending}"] = np.bincount(places[endings == ending], minlength=points)
+    for name in names:
+        counts |= _statistics(name, _numbers(table, name, ends=True), levels, points, [(slice(None), places)])
+    return pd.DataFrame(counts)
 
 
 def at_each_time(
@@ -73,42 +51,33 @@ def at_each_time(
     The times are those at which every run of the point either has a row or has stopped. `setting(place, name)` gives
     a point's `dt` or `until`, where that is known.
     """
-    rows = _ColumnReader(table, every_row=True)
-    t = rows.numbers("t")
-    last_rows = np.flatnonzero(rows.is_last)
+    t = _numbers(table, "t")
+    is_last = ends_a_run(_numbers(table, "replicate"), table.spans)
+    run = is_last.cumsum() - is_last
+    place = table.place_of_each_run()[run]
+    runs = np.bincount(place[is_last])
+    first_run = runs.cumsum() - runs
     # A moment is a point and a time. A run may have two rows at one moment, and then the later counts.
-    moment = pd.Series(t).groupby([rows.places, t]).ngroup().to_numpy()
-    counted = np.flatnonzero(rows.is_last | (t != np.roll(t, -1)))
-    recorded = np.bincount(moment[counted])
-    places = np.empty(len(recorded), np.int64)
-    times = np.empty(len(recorded))
-    places[moment] = rows.places
-    times[moment] = t
-    runs = np.bincount(rows.places[last_rows])
-    ending = np.bincount(moment[last_rows], minlength=len(times))
-    ended = ending.cumsum() - ending - (runs.cumsum() - runs)[places]
-    kept = recorded + ended == runs[places]
-    stopped_early = last_rows[~rows.endings()[last_rows].isin(["until", "none"])]
-    running = recorded - np.bincount(moment[stopped_early], minlength=len(times))
-
-    kept_so_far = kept.cumsum()
+    moment = pd.Series(t).groupby([place, t]).ngroup().to_numpy()
+    first_rows = np.unique(moment, return_index=True)[1]
+    places = place[first_rows]
+    recorded = np.bincount(moment[is_last | (t != np.roll(t, -1))])
+    ending = np.bincount(moment[is_last], minlength=len(places))
+    ended = ending.cumsum() - ending - first_run[places]
+    stopped_early = moment[is_last][~_endings(table).isin(["until", "none"])]
+    running = recorded - np.bincount(stopped_early, minlength=len(places))
+    kept = np.flatnonzero(recorded + ended == runs[places])
     places = places[kept]
-    times = times[kept]
-    own = counted[kept[moment[counted]]]
-    own = own[np.argsort(moment[own], kind="stable")]
-    own_lines = kept_so_far[moment[own]] - 1
-    # Each run's last row also counts in the later lines of its point.
-    first = kept_so_far[moment[last_rows]]
-    stop = places.searchsorted(rows.places[last_rows], side="right")
+    times = t[first_rows[kept]]
+    order = run * len(t) + moment
 
     def blocks() -> Iterator[Block]:
-        starts = np.unique(runs[places].cumsum() // _BLOCK_VALUES, return_index=True)[1]
-        for low, high in pairwise([*starts, len(places)]):
-            within = slice(*own_lines.searchsorted([low, high]))
-            begin = first.clip(low, high)
-            sizes = stop.clip(low, high) - begin
-            later_lines = np.arange(sizes.sum()) + np.repeat(begin - (sizes.cumsum() - sizes), sizes)
-            yield np.append(own[within], np.repeat(last_rows, sizes)), np.append(own_lines[within], later_lines)
+        """In each line, each run of the point counts with its latest row up to that moment."""
+        for lines in in_lots(range(len(kept)), runs[places].item, _BLOCK_VALUES):
+            sizes = runs[places[lines]]
+            line = np.repeat(lines, sizes)
+            counted = first_run[places[line]] + np.arange(len(line)) - np.repeat(sizes.cumsum() - sizes, sizes)
+            yield order.searchsorted(counted * len(t) + kept[line], side="right") - 1, line
 
     # The last run of a point may stop within a step, and is then shown at that step's end like the others.
     for line in np.flatnonzero(running[kept] == 0):
@@ -118,7 +87,9 @@ def at_each_time(
             end = min(earlier[-1] + dt, setting(places[line], "until") or math.inf)
             times[line] = max(times[line], float(f"{end:.12g}"))
     counts = {"t": times, "runs": runs[places], "running": running[kept]}
-    return pd.DataFrame(counts | _statistics(rows, names, levels, len(places), blocks), index=places)
+    for name in names:
+        counts |= _statistics(name, _numbers(table, name), levels, len(kept), blocks())
+    return pd.DataFrame(counts, index=places)
 
 
 def add_generations(summary: pd.DataFrame, table: SweepTable, points: int) -> None:
@@ -155,17 +126,13 @@ def cut_short_note(record: Record, summary: pd.DataFrame) -> str | None:
     )
 
 
-def _statistics(
-    rows: _ColumnReader, names: list[str], levels: list[float], lines: int, blocks: Callable[[], Iterable[Block]]
-) -> dict[str, np.ndarray]:
+def _statistics(name: str, values: np.ndarray, levels: list[float], lines: int, blocks: Iterable[Block]) -> dict:
     found: dict[str, np.ndarray] = {}
-    for name in names:
-        values = rows.numbers(name)
-        for chosen, line_of_row in blocks():
-            grouped = pd.Series(values[chosen], copy=False).groupby(line_of_row)
-            parts = {"mean": grouped.mean(), "se": grouped.sem()}
-            parts |= {f"q{100 * level:g}": grouped.quantile(level) for level in levels}
-            for part, by_line in (parts | {"count": grouped.count()}).items():
-                column = found.setdefault(f"{name}_{part}", np.full(lines, 0 if part == "count" else np.nan))
-                column[by_line.index] = by_line
+    for chosen, line_of_row in blocks:
+        grouped = pd.Series(values[chosen], copy=False).groupby(line_of_row)
+        parts = {"mean": grouped.mean(), "se": grouped.sem()}
+        parts |= {f"q{100 * level:g}": grouped.quantile(level) for level in levels}
+        for part, by_line in (parts | {"count": grouped.count()}).items():
+            column = found.setdefault(f"{name}_{part}", np.full(lines, 0 if part == "count" else np.nan))
+            column[by_line.index] = by_line
     return found

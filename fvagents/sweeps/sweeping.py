@@ -1,12 +1,14 @@
-"""`fvagents.sweep`."""
+"""`fvagents.sweep`: finding the runs that a folder lacks, and seeing them through."""
 
 import shutil
 import tempfile
 import time
 import warnings
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -23,15 +25,14 @@ from fvagents.model import units
 from fvagents.scenarios.scenario import Scenario
 from fvagents.storage.runs import EXPORTED
 from fvagents.storage.tables import kind_of
-from fvagents.sweeps.batches import Batch, PointRuns, try_out
+from fvagents.sweeps.batches import Batch, PointRuns, Task, lost_run, try_out
 from fvagents.sweeps.cluster import dask_workers
 from fvagents.sweeps.design import Design
-from fvagents.sweeps.dispatch import Dispatcher, count_runs
-from fvagents.sweeps.folder import RESULTS, TABLES, Span, Writer, forget_unfinished_runs, recover
+from fvagents.sweeps.folder import RESULTS, TABLES, Span, Writer, forget_unfinished_runs, journal_names, recover
 from fvagents.sweeps.planning import SweepPlan, SweepWarning, key_of, make_plan
 from fvagents.sweeps.record import Record, StoredSweep, new_record, read_record
 from fvagents.sweeps.results import Sweep
-from fvagents.sweeps.workers import local_workers, pickled, this_process
+from fvagents.sweeps.workers import Workers, local_workers, pickled, this_process
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -123,7 +124,7 @@ def carry_out(
     with ExitStack() as stack:
         check_still_held = stack.enter_context(files.held(folder, "sweep"))
         record, missing = _open_folder(folder, plan, record, allow_changed_code)
-        made = count_runs(missing)
+        made = _count_runs(missing)
         uses_dask = made and scheduler is not None
         cluster = stack.enter_context(dask_workers(scheduler, shipped, modules)) if uses_dask else None
         forget_unfinished_runs(folder)
@@ -136,7 +137,7 @@ def carry_out(
             writer.add(batch.streams)
             advance(batch)
 
-        dispatcher = Dispatcher(design, missing, record["seed"], receive)
+        dispatcher = _Dispatcher(design, missing, record["seed"], receive)
         count = min(workers or _default_workers(), made)
         try:
             with _progress_bar(len(plan.points) * plan.replicates, made, progress) as advance:
@@ -146,19 +147,15 @@ def carry_out(
                     dispatcher.run(this_process(design))
                 elif workers is None and _runs_are_short(design, missing):
                     dispatcher.run(this_process(design), enough=dispatcher.is_worth_workers)
-                while dispatcher.left:
+                while count := min(count, dispatcher.left):
                     ours_only = record["stored"] is not None and not modules
-                    count = min(count, dispatcher.left)
                     with local_workers(shipped, modules, count, folder, ours_only) as pool:
                         dispatcher.run(pool)
                     # Any runs that are left need a larger share of the memory.
                     count //= 2
-        except BaseException:
+        finally:
             # On a full disk this fails too, and the journal waits for the next call.
-            with suppress(OSError):
-                writer.publish()
-            raise
-        writer.publish()
+            writer.publish()
         return Sweep(folder, record, plan, made)
 
 
@@ -176,7 +173,7 @@ def _open_folder(folder: Path, plan: SweepPlan, new: Record, allow_changes: bool
             missing = _missing_runs(plan, record, done)
             return stored.under_present_laws(record) if missing else record, missing
     else:
-        for name in (*TABLES, SUMMARY, OVERVIEW, *[EXPORTED] * plan.design.of_samples):
+        for name in (*TABLES, SUMMARY, OVERVIEW, *[EXPORTED] * plan.design.of_samples, *journal_names(folder)):
             if (folder / name).exists():
                 raise InputError(f"{folder / name} is in the way, with no {SWEEP_RECORD} beside it; use another folder")
     try_out(plan, new["seed"])
@@ -194,6 +191,96 @@ def _missing_runs(plan: SweepPlan, record: Record, done: list[Span]) -> list[Poi
             reached[span.place] = span.stop
     gaps += [(place, range(first, plan.replicates)) for place, first in reached.items()]
     return [PointRuns(place, points[place], replicates) for place, replicates in gaps if replicates]
+
+
+def _count_runs(many: Iterable[PointRuns]) -> int:
+    return sum(len(runs.replicates) for runs in many)
+
+
+def _take(waiting: deque[PointRuns], count: int) -> list[PointRuns]:
+    taken = []
+    while count and waiting:
+        runs = waiting.popleft()
+        if rest := runs.replicates[count:]:
+            waiting.appendleft(runs._replace(replicates=rest))
+        taken.append(runs._replace(replicates=runs.replicates[:count]))
+        count -= len(taken[-1].replicates)
+    return taken
+
+
+class _Dispatcher:
+    """Sees runs through, on one pool or on several in turn."""
+
+    def __init__(self, design: Design, runs: list[PointRuns], root_seed: int, receive: Callable[[Batch], None]) -> None:
+        self._design = design
+        self._waiting = deque(runs)
+        self._root_seed = root_seed
+        self._receive = receive
+        #: The number of runs that are not finished.
+        self.left = _count_runs(runs)
+        self._size = 1
+        self._seconds = self._seconds_a_run = 0.0
+        # Parts of tasks that lost their worker. They are halved until the run at fault is alone.
+        self._suspects: deque[list[PointRuns]] = deque()
+        self._too_large: list[PointRuns] = []
+        self._lost_once: set[tuple[int, int]] = set()
+
+    def is_worth_workers(self) -> bool:
+        """Whether it has become clear that the rest would be worth starting workers for."""
+        return self._seconds > 1 and self.left * self._seconds_a_run > 3
+
+    def run(self, pool: Workers, enough: Callable[[], bool] = lambda: False) -> None:
+        """Make runs until `enough()`, or until only those are left that are too large for this pool's workers."""
+        under_way: dict[Future[Any], Task] = {}
+        sent = 0
+        while under_way or ((self._suspects or self._waiting) and not enough()):
+            room = pool.room()
+            while len(under_way) < room and (self._suspects or self._waiting):
+                # Smaller tasks towards the end let the workers finish together.
+                size = max(1, min(self._size, (self.left - sent) // room))
+                runs = self._suspects.popleft() if self._suspects else _take(self._waiting, size)
+                task = Task(runs, self._root_seed, 2 * pool.seconds)
+                under_way[pool.submit(task)] = task
+                sent += _count_runs(runs)
+            for future in wait(under_way, timeout=1, return_when=FIRST_COMPLETED).done:
+                task = under_way.pop(future)
+                sent -= _count_runs(task.runs)
+                try:
+                    self._finish(task, future.result(), pool.seconds)
+                except pool.lost:
+                    self._retry(task)
+                except CancelledError:
+                    raise ConnectionError("the scheduler dropped the sweep; run it again to resume") from None
+        self._waiting += self._too_large
+        self._too_large = []
+
+    def _finish(self, task: Task, batch: Batch | str, seconds: float) -> None:
+        if isinstance(batch, str):
+            raise InputError(
+                f"a worker cannot load the model ({batch}); it needs the same Python, fvagents and libraries"
+            )
+        self._receive(batch)
+        self.left -= batch.count_done
+        self._seconds += batch.seconds
+        rest = deque(task.runs)
+        _take(rest, batch.count_done)
+        self._waiting.extendleft(reversed(rest))
+        # The other runs of that point would most likely be refused too.
+        while batch.handed_back and self._waiting and self._waiting[0].place == rest[0].place:
+            self._too_large.append(self._waiting.popleft())
+        if batch.count_done:
+            self._seconds_a_run = max(batch.seconds, 1e-6) / batch.count_done
+            self._size = max(1, min(int(seconds / self._seconds_a_run), 16 * batch.count_done))
+
+    def _retry(self, task: Task) -> None:
+        if (count := _count_runs(task.runs)) > 1:
+            rest = deque(task.runs)
+            self._suspects += [_take(rest, count // 2), [*rest]]
+        elif (run := (task.runs[0].place, task.runs[0].replicates[0])) not in self._lost_once:
+            self._lost_once.add(run)
+            self._suspects.append(task.runs)
+        else:
+            self._finish(task, lost_run(self._design, task), 0)
 
 
 def _default_workers() -> int:

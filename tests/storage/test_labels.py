@@ -24,7 +24,7 @@ from typer.testing import CliRunner
 import fvagents as fv
 from fvagents import InputError
 from fvagents.cli import app
-from fvagents.storage.labels import UNREADABLE, content_of
+from fvagents.storage.labels import UNREADABLE, Content
 
 sweep = functools.partial(fv.sweep, n=6, theta=2, until=1, workers=1, seed=1, out="a")
 X = np.linspace(0, 1, 6)
@@ -51,6 +51,10 @@ class Hiding:
 
 
 Colour, Pair = enum.Enum("Colour", "red green"), collections.namedtuple("Pair", "a b")
+
+
+def content_of(value):
+    return Content(value).beyond_label
 
 
 def draw(law):

@@ -472,6 +472,17 @@ def test_a_refused_sweep_leaves_no_folder(options, message):
     assert not [*Path().iterdir()]
 
 
+def test_the_journal_of_a_removed_sweep_is_not_mixed_in(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(folder.Writer, "publish", lambda _: None)
+        sweep(SMALL, out="a")
+    # This is what `rm -r a/*` leaves after a kill.
+    Path("a/sweep.json").unlink()
+    Path("a/results").rmdir()
+    with pytest.raises(InputError, match="journal-000001 is in the way"):
+        sweep(SMALL | {"n": 5}, out="a")
+
+
 def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
