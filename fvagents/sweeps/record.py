@@ -146,7 +146,6 @@ class StoredSweep:
 
     def _check_content(self, what: str, was: dict[str, Any], now: dict[str, Any], labels: dict[str, str]) -> None:
         """Version 0.1.0 did not record the content of code and objects, so these are judged by their runs."""
-        may_be_harmless = True
         if "content" not in was:
             if self.allow_changed_code or not (was.get("code") or now.get("content")) or self._is_reproduced(labels):
                 return
@@ -165,10 +164,9 @@ class StoredSweep:
             )
         else:
             fault = f"holds another sweep: something inside {what} has changed"
-            # The inside of an object can also change with its library's version.
-            may_be_harmless = self.record["versions"] != files.library_versions()
-        if not may_be_harmless:
-            raise InputError(f"{self.folder} {fault}. Use another folder, or remove this one")
+            # The inside of an object can also change with its library's version, which may be harmless.
+            if self.record["versions"] == files.library_versions():
+                raise InputError(f"{self.folder} {fault}. Use another folder, or remove this one")
         if not self.allow_changed_code:
             raise InputError(
                 f"{self.folder} {fault}. Use another folder, or pass allow_changed_code=True "

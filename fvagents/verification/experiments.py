@@ -363,7 +363,6 @@ def transitions(name: str, *trials: Trial, size: int = 4000, stride: int = 1, re
 
 def with_each_engine(name: str, trial: Trial, **options: int) -> Iterator[Case]:
     """The `transitions` by events and, if the model can, by leaps. The engine becomes the name's second part."""
-    group, _, rest = name.partition("/")
-    yield transitions(f"{group}/events/{rest}", trial, **options)
+    yield transitions(name.replace("/", "/events/", 1), trial, **options)
     if trial.model._leap_obstacle is None and trial.agent_class is fv.Individual:
-        yield transitions(f"{group}/leap/{rest}", trial.changed(engine="leap"), **options)
+        yield transitions(name.replace("/", "/leap/", 1), trial.changed(engine="leap"), **options)

@@ -30,7 +30,7 @@ def cases() -> Iterator[Case]:
         yield from _brownian(way)
 
 
-def _law_of_partitions(trial: Trial, over_time: bool = False) -> dict[tuple[int, ...], float]:
+def _sampling_formula(trial: Trial, over_time: bool = False) -> dict[str, float]:
     """Pitman's formula; with `over_time`, weighted by the semi-Markov clock's mean wait."""
     alpha = trial.model._alpha
     theta = trial.model.theta
@@ -44,13 +44,10 @@ def _law_of_partitions(trial: Trial, over_time: bool = False) -> dict[tuple[int,
 
     formula = fv.EwensPitman(alpha, theta)
     space = StateSpace(trial.model.n, 1, infinite=True)
-    partitions = [space.state(key).sizes for key in space.keys()]  # noqa: SIM118
-    return _normalised({sizes: formula.pmf(sizes) * (wait(sizes) if over_time else 1) for sizes in partitions})
-
-
-def _sampling_formula(trial: Trial, over_time: bool = False) -> dict[str, float]:
-    law = _law_of_partitions(trial, over_time)
-    return {trial.state_in_chain(State(sizes, (0,) * len(sizes))): chance for sizes, chance in law.items()}
+    law = {}
+    for state in map(space.state, space.keys()):
+        law[trial.state_in_chain(state)] = formula.pmf(state.sizes) * (wait(state.sizes) if over_time else 1)
+    return _normalised(law)
 
 
 def _weighted_urn(trial: Trial) -> dict[str, float]:
@@ -140,8 +137,8 @@ def _partition_at_jumps(trial: Trial, populations: Populations) -> Finding:
 
 def _types_present(trial: Trial, populations: Populations) -> Finding:
     over_time = not trial.run
-    laws = [_law_of_partitions(trial, weighted) for weighted in (over_time, not over_time)]
-    right, wrong = (np.bincount([*map(len, law)], [*law.values()]) for law in laws)
+    laws = [_sampling_formula(trial, weighted) for weighted in (over_time, not over_time)]
+    right, wrong = (np.bincount([len(name.split("+")) for name in law], [*law.values()]) for law in laws)
     values = [population.k for population in populations]
     finding = against_pmf(values, right, "number of types K")
     k = np.arange(len(wrong))

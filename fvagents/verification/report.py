@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from fvagents import __version__
 from fvagents.verification.case import Case, Finding, Picture, Series
@@ -161,12 +161,13 @@ def _card(run: Verification, case: Case) -> str:
     )
 
 
-_WIDTH, _HEIGHT, _LEFT, _RIGHT = 400, 292, 54, 388
-_TOP, _BOTTOM, _STRIP_TOP, _STRIP_BOTTOM = 26, 184, 198, 250
+_WIDTH, _HEIGHT, _LEFT, _RIGHT = 400, 272, 54, 388
+_TOP, _BOTTOM, _STRIP_TOP, _STRIP_BOTTOM = 6, 164, 178, 230
 _BAND = 3
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _EXACT, _SIMULATED, _STAGES = "#56b4e9", "#222", ("#e69f00", "#009e73", "#0072b2")
 _RIVAL = "#d55e00"
+_SIGNS = {"dots": "●", "line": "━", "bars": "■", "dashed": "╍"}
 _LETTER_WIDTH = 6.2
 
 
@@ -189,14 +190,11 @@ class _Axis:
         return self.start + share * (self.end - self.start)
 
     def ticks(self, whole: bool = False) -> list[tuple[float, str]]:
+        low, high = (10**self.low, 10**self.high) if self.log else (self.low, self.high)
+        locator: Locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole)
         if self.log:
-            steps = (1,) if self.high - self.low > 2.2 else (1, 2, 5)
-            powers = range(math.floor(self.low), math.ceil(self.high))
-            values = [m * 10.0**e for e in powers for m in steps if self.low <= e + math.log10(m) <= self.high]
-        else:
-            values = [*MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(self.low, self.high)]
-            values = [value for value in values if self.low <= value <= self.high]
-        return [(self(value), f"{round(value, 10) + 0.0:,g}") for value in values]
+            locator = LogLocator(subs=(1,) if self.high - self.low > 2.2 else (1, 2, 5), numticks=99)
+        return [(self(x), f"{round(x, 10) + 0.0:,g}") for x in locator.tick_values(low, high) if low <= x <= high]
 
 
 def svg(picture: Picture) -> str:
@@ -209,9 +207,10 @@ def svg(picture: Picture) -> str:
     colours = _colours(picture.series)
     for series in picture.series:
         parts.append(_marks(series.style, x(series.x), y(series.y), colours[series.label], y))
-    parts += [_strip(x, *picture.residuals), _legend(picture.series, colours)]
+    parts.append(_strip(x, *picture.residuals))
     label = escape(f"{picture.y_label} against {picture.x_label}")
-    return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+    drawing = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+    return _legend(picture.series, colours) + drawing
 
 
 def _colours(series: list[Series]) -> dict[str, str]:
@@ -273,15 +272,8 @@ def _strip(x: _Axis, places: Any, residuals: Any) -> str:
 
 
 def _legend(series: list[Series], colours: dict[str, str]) -> str:
-    parts = []
-    left = _LEFT - 24.0
+    entries = []
     for label, colour in colours.items():
-        for style in (one.style for one in series if one.label == label):
-            if style == "bars":
-                parts.append(f'<rect x="{left + 4:.0f}" y="6" width="12" height="10" fill="{colour}"/>')
-            else:
-                places = [left + 9] if style == "dots" else [left, left + 18]
-                parts.append(_marks(style, places, [11] * len(places), colour))
-        parts.append(_text(left + 22, 15, label, "start"))
-        left += 32 + _LETTER_WIDTH * len(label)
-    return "".join(parts)
+        signs = "".join(_SIGNS[one.style] for one in series if one.label == label)
+        entries.append(f'<span style="color: {colour}">{signs}</span>&nbsp;{escape(label)}')
+    return f'<p class="quiet">{" &ensp;".join(entries)}</p>'

@@ -145,14 +145,10 @@ def force(name: str, alleles: Alleles, **options: Any) -> Any:
 def as_function(selection: fv.Selection, alleles: Alleles) -> fv.Selection:
     """The same selection, with its table over kinds behind a function of the types."""
     table = selection._strengths.tolist()
-
-    def of_one(x: Any) -> float:
-        return table[alleles.kind_of(x)]
-
-    def of_two(x: Any, y: Any) -> float:
-        return table[alleles.kind_of(x)][alleles.kind_of(y)]
-
-    return _with_strengths(selection, of_two if selection._arity == 2 else of_one)
+    kind_of = alleles.kind_of
+    if selection._arity == 2:
+        return _with_strengths(selection, lambda x, y: table[kind_of(x)][kind_of(y)])
+    return _with_strengths(selection, lambda x: table[kind_of(x)])
 
 
 def by_frequency(name: str, alleles: Alleles) -> fv.Selection:
