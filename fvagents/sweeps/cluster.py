@@ -146,25 +146,24 @@ def work(model: bytes, task: bytes, wanted: dict[str, str], threads_by_job: dict
         return f"it has {versions()}, and the sweep needs {wanted}"
     dask_worker = get_worker()
     threads = dask_worker.state.nthreads
-    scratch = Path(dask_worker.local_directory).parent
     memory = min(
         (dask_worker.memory_manager.memory_limit or math.inf) / threads,
         job_memory().bytes / max(threads, threads_by_job.get(job_name(), 0)),
     )
     if not _this_process.acquire(blocking=False):
-        return _ask_helper(model, task, scratch, memory)
+        return _ask_helper(model, task, memory)
     try:
-        return workers.work(model, task, scratch, memory)
+        return workers.work(model, task, memory)
     finally:
         _this_process.release()
 
 
-def _ask_helper(model: bytes, task: bytes, scratch: Path, memory: float) -> Any:
+def _ask_helper(model: bytes, task: bytes, memory: float) -> Any:
     try:
         helper, timer = _idle_helpers.popitem()
         timer.cancel()
     except KeyError:
-        helper = WorkerProcess(scratch)
+        helper = WorkerProcess()
     answer = helper.ask(model, task, memory)
     timer = threading.Timer(_IDLE_SECONDS, _close_if_idle, [helper])
     timer.daemon = True

@@ -149,7 +149,7 @@ def carry_out(
                     dispatcher.run(this_process(design), enough=dispatcher.is_worth_workers)
                 while count := min(count, dispatcher.left):
                     ours_only = record["stored"] is not None and not modules
-                    with local_workers(shipped, modules, count, folder, ours_only) as pool:
+                    with local_workers(shipped, modules, count, ours_only) as pool:
                         dispatcher.run(pool)
                     # Any runs that are left need a larger share of the memory.
                     count //= 2

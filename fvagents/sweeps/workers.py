@@ -13,15 +13,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
 import psutil
-from filelock import FileLock
-from numba.core import event
-from numba.core.registry import cpu_target
 
 from fvagents._support.errors import InputError
 from fvagents._support.resources import job_memory, memory_share
@@ -30,13 +26,11 @@ from fvagents.sweeps.design import Design
 
 # A new interpreter never imports the user's script, which so needs no `if __name__ == "__main__"`.
 _START = (
-    "import gc, signal, sys; gc.disable(); signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
-    "from fvagents.sweeps.workers import serve; serve(sys.argv[1])"
+    "import gc, signal, sys; gc.disable(); signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:]; "
+    "from fvagents.sweeps.workers import serve; serve()"
 )
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-_LOCK = ".compiling.lock"
-_LONGEST_TURN = 60.0
-_without_turns: set[Path] = set()
+_load_model = lru_cache(1)(pickle.loads)
 
 
 class WorkerLost(Exception):
@@ -63,9 +57,9 @@ def this_process(design: Design) -> Workers:
 
 
 @contextmanager
-def local_workers(model: bytes, modules: set[str], count: int, scratch: Path, ours_only: bool) -> Iterator[Workers]:
+def local_workers(model: bytes, modules: set[str], count: int, ours_only: bool) -> Iterator[Workers]:
     """`count` processes that share the job's memory, each served by a thread."""
-    processes = [WorkerProcess(scratch) for _ in range(count)]
+    processes = [WorkerProcess() for _ in range(count)]
     idle: queue.SimpleQueue[WorkerProcess] = queue.SimpleQueue()
     threads = ThreadPoolExecutor(count)
 
@@ -80,8 +74,6 @@ def local_workers(model: bytes, modules: set[str], count: int, scratch: Path, ou
         return threads.submit(exchange, pickled(task._replace(may_hand_back=count > 1), modules))
 
     try:
-        # A killed sweep may have left one.
-        (scratch / _LOCK).unlink(missing_ok=True)
         for process in processes:
             # A copy of this process can safely run our own libraries. Nobody can say that of users' code.
             process.start(fork=ours_only and sys.platform == "linux" and threading.active_count() == 1)
@@ -93,7 +85,6 @@ def local_workers(model: bytes, modules: set[str], count: int, scratch: Path, ou
         threads.shutdown(cancel_futures=True)
         for process in processes:
             process.close()
-        (scratch / _LOCK).unlink(missing_ok=True)
 
 
 def pickled(value: Any, modules: Iterable[str]) -> bytes:
@@ -116,8 +107,7 @@ def pickled(value: Any, modules: Iterable[str]) -> bytes:
 class WorkerProcess:
     """A process that answers tasks. If it ends, the next task starts another."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = str(scratch.resolve())
+    def __init__(self) -> None:
         self._process: Any = None
         self._is_killed = False
 
@@ -131,9 +121,9 @@ class WorkerProcess:
         self._model = b""
         try:
             if fork:
-                self._process = psutil.Process(_forked(their_in, their_out, self._scratch))
+                self._process = psutil.Process(_forked(their_in, their_out))
             else:
-                command = [sys.executable, "-c", _START, self._scratch, *map(str, sys.path)]
+                command = [sys.executable, "-c", _START, *map(str, sys.path)]
                 environment = _ONE_THREAD | os.environ
                 self._process = subprocess.Popen(command, stdin=their_in, stdout=their_out, env=environment)
         finally:
@@ -185,7 +175,7 @@ def _send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def _forked(requests: int, answers: int, scratch: str) -> int:
+def _forked(requests: int, answers: int) -> int:
     # Python warns of the threads of OpenBLAS and Arrow, both of which provide for a fork.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         if pid := os.fork():
@@ -198,7 +188,7 @@ def _forked(requests: int, answers: int, scratch: str) -> int:
         # The folder's lock and the other workers' pipes must end with the parent.
         os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, closefd=False)
-        serve(scratch)
+        serve()
     except BaseException:
         traceback.print_exc()
     finally:
@@ -208,7 +198,7 @@ def _forked(requests: int, answers: int, scratch: str) -> int:
 # What runs within a worker
 
 
-def serve(scratch: str) -> None:
+def serve() -> None:
     """Say that this worker is ready, and then answer each task on stdin with a batch on stdout."""
     requests = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")
@@ -234,47 +224,17 @@ def serve(scratch: str) -> None:
         while True:
             new_model, task, memory = messages.get()
             model = new_model or model
-            answer = work(model, task, Path(scratch), memory)
+            answer = work(model, task, memory)
             sys.stdout.flush()
             _send(answers, answer)
     os._exit(0)
 
 
-def work(model: bytes, task: bytes, scratch: Path, memory: float) -> Batch | str:
+def work(model: bytes, task: bytes, memory: float) -> Batch | str:
     """The batch, made within `memory` bytes, or the words of an error if this worker cannot load the user's code."""
     try:
         loaded = _load_model(model), pickle.loads(task)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
-    # Numba's own start-up need not be taken in turn.
-    _start_numba()
-    with event.install_listener("numba:compiler_lock", _CompilingInTurn(scratch)), memory_share(memory):
+    with memory_share(memory):
         return run_task(*loaded)
-
-
-_load_model = lru_cache(1)(pickle.loads)
-_start_numba = cache(lambda: cpu_target.target_context.refresh())
-
-
-class _CompilingInTurn(event.Listener):
-    """Lets one worker of a machine compile at a time. The others then find its work in Numba's cache.
-
-    That cache has no lock of its own, so two variants of a function that are saved at once could be mixed up.
-    """
-
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self._lock = FileLock(scratch / _LOCK)
-        self._thread = threading.get_ident()
-
-    def on_start(self, _: object) -> None:
-        if threading.get_ident() == self._thread and self._scratch not in _without_turns:
-            try:
-                self._lock.acquire(timeout=_LONGEST_TURN, poll_interval=0.01)
-            except (OSError, NotImplementedError):
-                # Turns only save time, so a lock that is stale or does not work must not stop the sweep.
-                _without_turns.add(self._scratch)
-
-    def on_end(self, _: object) -> None:
-        if threading.get_ident() == self._thread:
-            self._lock.release()

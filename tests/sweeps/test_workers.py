@@ -34,17 +34,6 @@ def test_no_more_workers_start_than_the_memory_holds(monkeypatch):
     assert sweeping._default_workers() == 4
 
 
-def test_a_stuck_turn_to_compile_is_passed_over(tmp_path, monkeypatch):
-    from filelock import FileLock
-    from numba.core import event
-    from numba.core.compiler_lock import global_compiler_lock
-
-    monkeypatch.setattr(workers, "_LONGEST_TURN", 0.05)
-    in_turn = event.install_listener("numba:compiler_lock", workers._CompilingInTurn(tmp_path))
-    with FileLock(tmp_path / workers._LOCK), in_turn, global_compiler_lock:
-        assert tmp_path in workers._without_turns
-
-
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     """A scheduler, and one worker with two threads and 4 GB."""
