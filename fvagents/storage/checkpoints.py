@@ -241,7 +241,7 @@ def _read_setting(name: str, entry: Any, given: Any) -> Any:
 # The state of a user's policy and callable objects, which a checkpoint must restore or else check
 
 
-def _checksums(model: Model, restored: Collection[str]) -> dict[str, str | None]:
+def _checksums(model: Model, restored: Collection[str]) -> dict[str, str]:
     """A checksum of each attribute of the user's objects, except the policy's that are `restored`."""
     found = {name: Content(value).checksum for name, value in _state(model.arguments(), restored).items()}
     for name in [name for name, checksum in found.items() if checksum == UNREADABLE]:
@@ -249,9 +249,7 @@ def _checksums(model: Model, restored: Collection[str]) -> dict[str, str | None]
     return found
 
 
-def _as_saved(
-    arguments: dict[str, Any], stored: dict[str, str | None] | None, restored: Collection[str]
-) -> dict[str, Any]:
+def _as_saved(arguments: dict[str, Any], stored: dict[str, str] | None, restored: Collection[str]) -> dict[str, Any]:
     """The model's arguments, with copies of the user's objects, which may be serving another population too."""
     state = _state(arguments, restored)
     for name, checksum in (stored or {}).items():

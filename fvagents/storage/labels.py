@@ -254,9 +254,10 @@ def _parts_in_label(value: Any) -> Any:
         return value.func, value.args, sorted(value.keywords.items())
     if dataclasses.is_dataclass(kind) and kind.__module__.startswith("fvagents."):
         return kind, _chosen_fields(value)
-    stats = sys.modules.get("scipy.stats")
-    if is_frozen_law(value) and type(value.dist) is type(getattr(stats, value.dist.name, None)):
-        return value.dist.name, sorted(({"loc": 0, "scale": 1} | law_parameters(value)).items())
+    if is_frozen_law(value):
+        scipys: Any = getattr(sys.modules.get("scipy.stats"), value.dist.name, None)
+        if type(value.dist) is type(scipys):
+            return value.dist.name, sorted(({"loc": 0, "scale": 1} | law_parameters(value)).items())
     return None
 
 

@@ -264,10 +264,9 @@ def _stream(outcomes: list[_Outcome]) -> bytes:
 def _spans(outcomes: list[_Outcome], sizes: list[int]) -> list[list[int]]:
     """For each stretch of consecutive replicates of one point: its place, first and stop replicate, and rows."""
     spans: list[list[int]] = []
-    span = [-1, 0, 0, 0]
     for outcome, size in zip(outcomes, sizes, strict=True):
-        if span[0] != outcome.runs.place or span[2] != outcome.replicate:
-            spans.append(span := [outcome.runs.place, outcome.replicate, outcome.replicate, 0])
-        span[2] += outcome.run_count
-        span[3] += size
+        if not spans or spans[-1][0] != outcome.runs.place or spans[-1][2] != outcome.replicate:
+            spans.append([outcome.runs.place, outcome.replicate, outcome.replicate, 0])
+        spans[-1][2] += outcome.run_count
+        spans[-1][3] += size
     return spans

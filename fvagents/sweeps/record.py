@@ -243,7 +243,7 @@ def _same(one: object, other: object) -> bool:
 
 
 def _renew_checksums(record: Record) -> None:
-    """Of the values that the record stores whole, so that these hold across libraries' versions."""
+    """Work out again those of the values that are stored whole, which so hold across libraries' versions."""
     design = stored_design(record)
     for key, value in design.chosen().items() if design else ():
         if key in record["fixed"]:

@@ -147,7 +147,8 @@ def carry_out(
                     dispatcher.run(this_process(design))
                 elif workers is None and _runs_are_short(design, missing):
                     dispatcher.run(this_process(design), enough=dispatcher.is_worth_workers)
-                while count := min(count, dispatcher.left):
+                while dispatcher.left:
+                    count = min(count, dispatcher.left)
                     ours_only = record["stored"] is not None and not modules
                     with local_workers(shipped, modules, count, ours_only) as pool:
                         dispatcher.run(pool)
