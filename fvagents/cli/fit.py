@@ -68,6 +68,7 @@ def fit(
     with quick_imports():
         from fvagents import inference
         from fvagents.inference import report
+        from fvagents.inference.prediction import figure, span
 
     if draws is not None and not neutrality:
         raise InputError("--draws applies to the neutrality tests; add --neutrality")
@@ -89,8 +90,11 @@ def fit(
         summary = _summary(fitted, predictions) | ({"predict": int(predict)} if predict is not None else {})
         print(json.dumps(summary | ({"neutrality": asdict(tests)} if tests else {}), indent=2, allow_nan=False))
         return
-    table = report.of_predictions({name: (full, known) for name, full, known in predictions.values()}, level)
-    print("\n\n".join(str(part) for part in (fitted, report.as_text(table), tests) if part))
+    table: list[tuple[str, ...]] = [("Prediction", "Estimate", f"{100 * level:g}% interval", "Plug-in interval")]
+    for name, full, known in predictions.values():
+        table.append((name, figure(full.estimate), span(full.low, full.high), span(known.low, known.high)))
+    note = "The first interval includes the uncertainty of alpha and theta; the second leaves it out."
+    print("\n\n".join(str(part) for part in (fitted, report.as_text([table, note]), tests) if part))
 
 
 def _picture_for(file: Path, ending: str, plot: bool, out: Path | None) -> Path | None:

@@ -83,12 +83,7 @@ def fit(counts: Counts, *, level: float = 0.95) -> "Fit":
     """
     spectrum = as_sample(counts)
     level = number("level", level, least=0.5, most=0.999)
-    _check_maximum(spectrum.n, spectrum.k)
-    alpha = likelihood.best_alpha(spectrum)
-    return Fit(alpha, likelihood.best_theta(spectrum, alpha), spectrum, level)
-
-
-def _check_maximum(n: int, k: int) -> None:
+    n, k = spectrum.n, spectrum.k
     if n == 1:
         raise InputError("one item is equally likely under every α and θ, so there is nothing to estimate")
     if k == n:
@@ -101,6 +96,8 @@ def _check_maximum(n: int, k: int) -> None:
             f"all {n:,} items are of one type, so the likelihood has no maximum: it keeps rising as θ falls "
             "towards -α, where no second type can appear. An estimate needs two types"
         )
+    alpha = likelihood.best_alpha(spectrum)
+    return Fit(alpha, likelihood.best_theta(spectrum, alpha), spectrum, level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,15 +260,7 @@ class Fit:
         return Prediction(*for_each(predict, m), self.level, parameter_uncertainty)
 
     def coverage(self, m: ArrayLike = 0, *, parameter_uncertainty: bool = True) -> Prediction:
-        """Predict the total frequency of the types seen, which is one less the chance of discovery.
-
-        Args:
-            m: the number of further draws, or an array of such numbers.
-            parameter_uncertainty: whether the interval includes the uncertainty of α and θ.
-
-        Returns:
-            The mean and an interval, in the shape of `m`.
-        """
+        """Predict the total frequency of the types seen: one less `discovery`, with the same arguments."""
         unseen = self.discovery(m, parameter_uncertainty=parameter_uncertainty)
         return Prediction(1 - unseen.estimate, 1 - unseen.high, 1 - unseen.low, self.level, parameter_uncertainty)
 

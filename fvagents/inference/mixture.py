@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ from fvagents.theory.measures.weights import dirichlet, sticks
 from fvagents.theory.numerics.law import Seed, generator, numbers
 
 _VISITS_A_CALL = 20_000  # Python hears Ctrl-C between calls
+_CELLS_A_CALL = 50_000
 _SWEEPS_BETWEEN_PRIORS = 5
 # At α > 0 the weights fall slowly. The many small ones after these are drawn as their mean.
 _UNSEEN_ATOMS = 300
@@ -103,30 +105,22 @@ class NormalMixture:
         points = (rows - mean) / np.sqrt(scale)
         if not np.abs(points).max() < 1e100:
             raise InputError("y is over 1e100 times √scale away from mean; rescale it")
-        sampler = _PartitionChain(self, len(y), draws, burn_in, thin, rng)
         clusters = _normal_clusters(points, len(y), self.kappa or _MEAN_KAPPA, self.shape)
-        kappas = np.empty(len(sampler.thetas))
-        scales = np.empty((len(kappas), len(scale)))
         least = _least_scale(points)
         if self.scale is None:
             # The sampler starts from narrow clusters, since it joins those more easily than it finds many peaks.
             narrowing = 0.01 ** (1 / len(scale))
             clusters = clusters._replace(scale=np.maximum(least, narrowing), kappa=float(self.kappa or narrowing / 10))
-        is_learning = self.kappa is None or self.scale is None
-        with Progress(len(sampler.rows), "sweeps") as report:
-            while sampler.done < len(sampler.rows):
-                filled = sampler.advance(clusters, _SWEEPS_BETWEEN_PRIORS if is_learning else 100)
-                kappas[filled] = clusters.kappa
-                scales[filled] = clusters.scale * scale
-                if is_learning:
-                    clusters = self._with_prior_redrawn(clusters, sampler.labels, least, sampler.rng)
-                report(sampler.done)
+        learn = partial(self._with_prior_redrawn, least) if self.kappa is None or self.scale is None else None
+        labels, thetas, bases = _draw_partitions(self, clusters, draws, burn_in, thin, rng, learn)
+        kappas = np.array([base.kappa for base in bases])
+        scales = np.array([base.scale for base in bases]) * scale
         typical = np.median(scales, axis=0)
         model = replace(self, mean=_plain(mean), kappa=float(np.median(kappas)), scale=_plain(typical))
-        return MixturePosterior(model, y, sampler.drawn, sampler.thetas, kappas, scales.reshape(-1, *y.shape[1:]))
+        return MixturePosterior(model, y, labels, thetas, kappas, scales.reshape(-1, *y.shape[1:]))
 
     def _with_prior_redrawn(
-        self, clusters: NormalClusters, labels: np.ndarray, least: np.ndarray, rng: np.random.Generator
+        self, least: np.ndarray, clusters: NormalClusters, labels: np.ndarray, rng: np.random.Generator
     ) -> NormalClusters:
         """Given the clusters' means and variances, kappa and each scale have gamma laws."""
         roots, offsets, _ = _draw_normals(clusters, labels, labels.max() + 1, rng)
@@ -175,28 +169,17 @@ class Mixture:
     def fit(
         self, y: Iterable[Any], draws: int = 1000, *, burn_in: int = 500, thin: int = 1, rng: Seed = None
     ) -> "MixturePosterior":
-        """Sample partitions of the data, as `NormalMixture.fit` does.
+        """Sample partitions of the data. The other arguments and the result are those of `NormalMixture.fit`.
 
         Args:
             y: The observations: a list of any values, or a table with a row for each.
-            draws: The number of partitions to keep.
-            burn_in: The number of sweeps before the first draw.
-            thin: The number of sweeps for each draw.
-            rng: A seed or a NumPy Generator.
-
-        Returns:
-            A `MixturePosterior`, with `density`, `clustering` and the draws.
         """
         points = as_atoms(y).copy()
         if not len(points):
             raise InputError("y is empty; a mixture needs at least one observation")
-        sampler = _PartitionChain(self, len(points), draws, burn_in, thin, rng)
         clusters = MarginalClusters(points, self.log_marginal)
-        with Progress(len(sampler.rows), "sweeps") as report:
-            while sampler.done < len(sampler.rows):
-                sampler.advance(clusters, 1)
-                report(sampler.done)
-        return MixturePosterior(self, points, sampler.drawn, sampler.thetas)
+        labels, thetas, _ = _draw_partitions(self, clusters, draws, burn_in, thin, rng)
+        return MixturePosterior(self, points, labels, thetas)
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,6 +263,7 @@ class MixturePosterior:
         most = _UNSEEN_ATOMS if alpha else 10**8
         clusters, shape, unit = self._clusters_and(x)
         checks.fits_in_memory("the densities of every draw", 16.0 * len(self.labels) * math.prod(shape), "use fewer x")
+        asked = clusters.points[len(self.y) :]
         densities = np.zeros((len(self.labels), math.prod(shape)))
         with Progress(len(self.labels), "draws") as report:
             for draw, (labels, density) in enumerate(zip(self.labels, densities, strict=True)):
@@ -292,7 +276,9 @@ class MixturePosterior:
                 density *= shares[-1] * left
                 weights = np.append(shares[:-1], shares[-1] * unseen)
                 roots, offsets, heights = _draw_normals(drawn, labels, len(weights), rng)
-                _add_normals(weights * heights, roots, offsets, drawn.points[len(labels) :], density)
+                for part in np.array_split(np.arange(len(weights)), 1 + len(weights) * asked.size // _CELLS_A_CALL):
+                    gaps = roots[part] @ asked.T - offsets[part, :, None]
+                    density += (weights * heights)[part] @ np.exp(-np.einsum("cax,cax->cx", gaps, gaps) / 2)
                 report(draw + 1)
         low, high = np.quantile(densities, [outside, 1 - outside], axis=0) / unit
         return low.reshape(shape)[()], high.reshape(shape)[()]
@@ -322,39 +308,42 @@ class MixturePosterior:
         return clusters._replace(kappa=self.kappa[draw], scale=np.atleast_1d(self.scale[draw] / self.model.scale))
 
 
-class _PartitionChain:
-    """A chain of partitions. Sweep s fills the row `rows[s]` of `drawn` and `thetas`, or none if that is -1."""
-
-    def __init__(self, model: NormalMixture | Mixture, n: int, draws: int, burn_in: int, thin: int, rng: Seed) -> None:
-        draws = checks.whole("draws", draws, least=1)
-        thin = checks.whole("thin", thin, least=1)
-        self._burn_in = checks.whole("burn_in", burn_in)
-        sweeps = self._burn_in + draws * thin
-        checks.fits_in_memory("the clusters of every draw", 4.0 * draws * n + 8.0 * sweeps, "use fewer draws")
-        self.rng = generator(rng)
-        self.rows = np.full(sweeps, -1)
-        self.rows[self._burn_in + thin - 1 :: thin] = np.arange(draws)
-        self.drawn = np.empty((draws, n), np.int32)
-        self.thetas = np.empty(draws)
-        self.labels = np.full(n, -1, np.int32)
-        self.done = 0
-        self._alpha = float(model.alpha)
-        self._theta = float(model.theta)
-        self._theta_prior = tuple(map(float, (0, 0) if model.theta_prior is None else model.theta_prior))
-        self._attempts = 1
-
-    def advance(self, clusters: NormalClusters | MarginalClusters, most: int) -> np.ndarray:
-        """Make up to so many sweeps, and give the rows that they filled."""
-        rows = self.rows[self.done : self.done + min(most, 1 + _VISITS_A_CALL // len(self.labels))]
-        urn = self._alpha, self._theta, self._theta_prior
-        run = suited(clustering.run_sweeps, clusters)
-        self._theta = run(clusters, self.labels, *urn, self._attempts, rows, self.drawn, self.thetas, self.rng)
-        self.done += len(rows)
-        # Many clusters need many attempts. After the burn-in their number is fixed, or it would bias the draws.
-        if self.done <= self._burn_in:
-            shares = np.bincount(self.labels) / len(self.labels)
-            self._attempts = math.ceil(0.25 / (shares @ shares))
-        return rows[rows >= 0]
+def _draw_partitions(
+    model: NormalMixture | Mixture, clusters: Any, draws: int, burn_in: int, thin: int, rng: Seed, learn: Any = None
+) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """Each draw's labels, θ and base law. `learn(clusters, labels, rng)` redraws that law after every few sweeps."""
+    n = len(clusters.points)
+    draws = checks.whole("draws", draws, least=1)
+    thin = checks.whole("thin", thin, least=1)
+    burn_in = checks.whole("burn_in", burn_in)
+    sweeps = burn_in + draws * thin
+    checks.fits_in_memory("the clusters of every draw", 4.0 * draws * n + 8.0 * sweeps, "use fewer draws")
+    rng = generator(rng)
+    rows = np.full(sweeps, -1)  # the draw that each sweep gives, if any
+    rows[burn_in + thin - 1 :: thin] = np.arange(draws)
+    drawn = np.empty((draws, n), np.int32)
+    thetas = np.empty(draws)
+    bases = []
+    labels = np.full(n, -1, np.int32)
+    theta = float(model.theta)
+    prior = tuple(map(float, (0, 0) if model.theta_prior is None else model.theta_prior))
+    attempts = 1
+    most = _SWEEPS_BETWEEN_PRIORS if learn else 100
+    at_once = 1 if isinstance(model, Mixture) else min(most, 1 + _VISITS_A_CALL // n)
+    run = suited(clustering.run_sweeps, clusters)
+    with Progress(sweeps, "sweeps") as report:
+        for begin in range(0, sweeps, at_once):
+            part = rows[begin : begin + at_once]
+            theta = run(clusters, labels, float(model.alpha), theta, prior, attempts, part, drawn, thetas, rng)
+            bases += [clusters] * np.count_nonzero(part >= 0)
+            # Many clusters need many attempts. After the burn-in their number is fixed, or it would bias the draws.
+            if begin + len(part) <= burn_in:
+                shares = np.bincount(labels) / n
+                attempts = math.ceil(0.25 / (shares @ shares))
+            if learn:
+                clusters = learn(clusters, labels, rng)
+            report(begin + len(part))
+    return drawn, thetas, bases
 
 
 def _check_urn(model: NormalMixture | Mixture) -> None:
@@ -440,18 +429,3 @@ def _set_shares(labels: np.ndarray, i: int, shared: np.ndarray) -> None:
         for draw in range(labels.shape[1]):
             together += labels[i, draw] == labels[j, draw]
         shared[i, j] = shared[j, i] = together / labels.shape[1]
-
-
-@kernel
-def _add_normals(
-    heights: np.ndarray, roots: np.ndarray, offsets: np.ndarray, points: np.ndarray, total: np.ndarray
-) -> None:
-    for c in range(len(heights)):
-        for j in range(len(points)):
-            distance = 0.0
-            for a in range(points.shape[1]):
-                gap = -offsets[c, a]
-                for b in range(points.shape[1]):
-                    gap += roots[c, a, b] * points[j, b]
-                distance += gap * gap
-            total[j] += heights[c] * math.exp(-distance / 2)

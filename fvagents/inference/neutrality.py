@@ -14,7 +14,7 @@ from fvagents._support.checks import choice, whole
 from fvagents._support.compiled import inline, jit
 from fvagents._support.errors import InputError
 from fvagents._support.interrupts import Progress
-from fvagents.inference.likelihood import best_theta, falling_root
+from fvagents.inference.likelihood import Pair, best_theta, falling_root
 from fvagents.theory.numerics.law import generator
 from fvagents.theory.numerics.special import log_sum_exp
 from fvagents.theory.partitions.spectrum import Counts, Spectrum, as_sample
@@ -143,7 +143,7 @@ def slatkin_tail(spectrum: Spectrum, side: int) -> float:
     return sampled if hits else min(sampled, _saddlepoint_tail(n, k, observed[0], side))
 
 
-def _statistics(spectrum: Spectrum) -> tuple[float, float]:
+def _statistics(spectrum: Spectrum) -> Pair:
     """Σ log c and Σ c(c-1), over the counts c."""
     sizes = spectrum.sizes.astype(float)
     return float(np.log(sizes) @ spectrum.multiplicities), float((sizes**2 - sizes) @ spectrum.multiplicities)
@@ -203,7 +203,7 @@ def _has_few_partitions(n: int, k: int, limit: float) -> bool:
 
 
 @inline
-def _tally(sums: np.ndarray, weight: float, logs: float, pairs: float, observed: tuple[float, float]) -> None:
+def _tally(sums: np.ndarray, weight: float, logs: float, pairs: float, observed: Pair) -> None:
     """Add a partition, given Σ log c and Σ c(c-1), to: the weight, the pairs, and the two tails of each test."""
     slack = 1e-12 * observed[0]
     sums[0] += weight
@@ -214,51 +214,37 @@ def _tally(sums: np.ndarray, weight: float, logs: float, pairs: float, observed:
     sums[5] += weight * (pairs >= observed[1] * (1 - 1e-15))
 
 
-@jit
-def _enumerate(n: int, k: int, observed: tuple[float, float]) -> np.ndarray:
-    """Walk through every partition, largest block first. Blocks of one item are filled in without being visited."""
+def _enumerate(n: int, k: int, observed: Pair) -> np.ndarray:
+    """Tally every partition of n into k blocks."""
     sums = np.zeros(6)
-    depths = min(k, n - k) + 2
-    size = np.zeros(depths, np.int64)
-    run = np.zeros(depths, np.int64)
-    left = np.zeros(depths, np.int64)
-    log_weight = np.zeros(depths)
-    logs = np.zeros(depths)
-    pairs = np.zeros(depths)
-    scale = -np.inf
-    # `left` counts the items beyond one a block that are still to be placed.
-    left[0] = n - k
-    size[0] = n + 1
-    size[1] = n - k + 2
-    if n == k:
-        _tally(sums, 1.0, 0.0, 0.0, observed)
-    depth = int(n > k)
-    while depth:
-        size[depth] -= 1
-        block = size[depth]
-        slots = k - depth + 1
-        if (block - 1) * float(slots) < left[depth - 1]:
-            depth -= 1
-            continue
-        run[depth] = run[depth - 1] + 1 if block == size[depth - 1] else 1
-        left[depth] = left[depth - 1] - (block - 1)
-        # slots / run builds up the number of orders that the blocks can take.
-        log_weight[depth] = log_weight[depth - 1] + math.log(slots / (run[depth] * block))
-        logs[depth] = logs[depth - 1] + math.log(block)
-        pairs[depth] = pairs[depth - 1] + block * (block - 1.0)
-        if left[depth]:
-            depth += 1
-            size[depth] = min(block, left[depth - 1] + 1) + 1
-        else:
-            if log_weight[depth] > scale:
-                sums *= math.exp(scale - log_weight[depth] - 20)
-                scale = log_weight[depth] + 20
-            _tally(sums, math.exp(log_weight[depth] - scale), logs[depth], pairs[depth], observed)
+    # The weights' sum is a little below the number of ordered lists. Scaled to e^300, it leaves room for any tail.
+    log_lists = math.log(math.comb(n - 1, k - 1))
+    _complete(sums, n - k, k, n + 1, 0, (300 - log_lists, 0.0, 0.0), observed)
     return sums
 
 
+@jit
+def _complete(
+    sums: np.ndarray, left: int, slots: int, last: int, run: int, so_far: tuple[float, ...], observed: Pair
+) -> None:
+    """Tally the ways to share `left` items beyond one a block among the `slots` blocks that remain, largest first.
+
+    The blocks before end in a `run` of the size `last`. `so_far` has their log weight, Σ log c and Σ c(c-1).
+    """
+    log_weight, logs, pairs = so_far
+    if not left:
+        _tally(sums, math.exp(log_weight), logs, pairs, observed)
+        return
+    for block in range(min(last, left + 1), (left - 1) // slots + 1, -1):
+        repeats = run + 1 if block == last else 1
+        # slots / repeats builds up the number of orders that the blocks can take.
+        log_share = math.log(slots / (repeats * block))
+        with_block = log_weight + log_share, logs + math.log(block), pairs + block * (block - 1.0)
+        _complete(sums, left - (block - 1), slots - 1, block, repeats, with_block, observed)
+
+
 def _monte_carlo(
-    spectrum: Spectrum, observed: tuple[float, float], draws: int | None, cells: int, rng: np.random.Generator
+    spectrum: Spectrum, observed: Pair, draws: int | None, cells: int, rng: np.random.Generator
 ) -> tuple[int, np.ndarray]:
     """Exact draws by Feller's coupling: place i is marked with chance θ/(θ+i-1), and the gaps are the counts.
 
@@ -280,7 +266,10 @@ def _monte_carlo(
         most = int(_MOST_STEPS / steps)
         remedy = f"ask for at most {most:,} draws" if most >= 100 else "the tests of `fit` have no such limit"
         raise InputError(f"{draws:,} draws of {k:,} types among {n:,} items would take too long; {remedy}")
-    table = _log_ways(min(k, tabled), min(n - k, tabled - 1), tabled)
+    # Entry [j, d] is log(|s(j+d, j)| / (j+d-1)!), the weight of j marks among the first j+d places.
+    table = np.zeros((min(k, tabled) + 1, min(n - k, tabled - 1) + 1))
+    for j in range(2, len(table)):
+        table[j] = np.logaddexp.accumulate(table[j - 1] - np.log(j - 1 + np.arange(table.shape[1])))
     marks = np.arange(max(1, tabled - (n - k)), min(k, tabled) + 1)
     log_chances = table[marks, tabled - marks] + marks * math.log(theta)
     keep = np.zeros(len(table))
@@ -295,19 +284,6 @@ def _monte_carlo(
 
 
 @jit
-def _log_ways(most_marks: int, most_unmarked: int, places: int) -> np.ndarray:
-    """Entry [j, d] is log(|s(j+d, j)| / (j+d-1)!), the weight of j marks among the first j+d places."""
-    table = np.full((most_marks + 1, most_unmarked + 1), -np.inf)
-    table[1] = 0.0
-    for marks in range(2, most_marks + 1):
-        total = -np.inf
-        for unmarked in range(min(most_unmarked, places - marks) + 1):
-            total = np.logaddexp(total, table[marks - 1, unmarked] - math.log(marks + unmarked - 1))
-            table[marks, unmarked] = total
-    return table
-
-
-@jit
 def _sample(
     n: int,
     k: int,
@@ -316,7 +292,7 @@ def _sample(
     table: np.ndarray,
     keep: np.ndarray,
     draws: int,
-    observed: tuple[float, float],
+    observed: Pair,
     rng: np.random.Generator,
 ) -> np.ndarray:
     sums = np.zeros(6)
@@ -344,7 +320,7 @@ def _sample(
         above = lowest
         for mark_number in range(marks, 0, -1):
             level = table[mark_number, unmarked] - rng.standard_exponential()
-            unmarked = _first_above(table, mark_number, unmarked, level)
+            unmarked = np.searchsorted(table[mark_number, :unmarked], level)
             block = above - (mark_number + unmarked)
             above -= block
             if block > 1:
@@ -352,20 +328,3 @@ def _sample(
                 pairs += block * (block - 1)
         _tally(sums, 1.0, logs, pairs, observed)
     return sums
-
-
-@inline
-def _first_above(table: np.ndarray, row: int, high: int, level: float) -> int:
-    """The first entry of a rising row, up to `high`, that reaches the level. It is mostly near `high`."""
-    reach = 1
-    while high >= reach and table[row, high - reach] >= level:
-        high -= reach
-        reach *= 4
-    low = max(high - reach, -1)
-    while high - low > 1:
-        middle = (low + high) // 2
-        if table[row, middle] >= level:
-            high = middle
-        else:
-            low = middle
-    return high

@@ -1,13 +1,12 @@
-"""A fit and its predictions as people read them, in text or in HTML."""
+"""A fit as people read it, in text or in HTML."""
 
 import html
 import math
 import sys
 import textwrap
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fvagents.inference.prediction import Prediction, figure, span
+from fvagents.inference.prediction import figure, span
 
 if TYPE_CHECKING:
     from fvagents.inference.fitting import Fit, Pool
@@ -67,18 +66,6 @@ def _of_pool(fit: "Fit", pool: "Pool") -> str:
 
 def _p(p_value: float) -> str:
     return f"p = {p_value:.3g}" if p_value > 1e-300 else "p < 1e-300"
-
-
-def of_predictions(predictions: Mapping[str, tuple[Prediction, Prediction]], level: float) -> list[Part]:
-    """Named predictions, each with the uncertainty of alpha and theta and without it."""
-    rows = [
-        (name, figure(full.estimate), span(full.low, full.high), span(known.low, known.high))
-        for name, (full, known) in predictions.items()
-    ]
-    return [
-        [("Prediction", "Estimate", f"{100 * level:g}% interval", "Plug-in interval"), *rows],
-        "The first interval includes the uncertainty of alpha and theta; the second leaves it out.",
-    ]
 
 
 def as_text(parts: list[Part]) -> str:

@@ -17,19 +17,25 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import beta, ellipj, ellipk, ellipkinc, eval_laguerre, roots_laguerre
+from scipy.special import beta, comb, ellipj, ellipk, ellipkinc, eval_laguerre, roots_laguerre
 
 from fvagents._support.compiled import jit
 
 REACH = 6  # neighbours on each side of a point
 WIDTH = 2 * REACH + 1
 _OFFSETS = np.arange(-REACH, REACH + 1)
+# The stencils of the two derivatives, and of the term that turns the first upwind, so that ripples die out.
+_SIGNED = (-1.0) ** (_OFFSETS + 1) * comb(2 * REACH, REACH + _OFFSETS).round() / math.comb(2 * REACH, REACH)
+_INVERSE = np.divide(1, _OFFSETS, out=np.zeros(WIDTH), where=_OFFSETS != 0)
+_FIRST = _SIGNED * _INVERSE
+_SECOND = 2 * _SIGNED * _INVERSE**2
+_SECOND[REACH] = -_SECOND.sum()
+_UPWIND = _SIGNED / REACH
 # Taylor's series of this order is stable while a step times the generator's norm stays below 3.3.
 _ORDER, _STRIDE = 8, 3.0
 # The product of two entries above this is a normal number; subnormal ones are slow on many processors.
 _NEGLIGIBLE = 1e-150
 _MOST_BYTES = 1e9
-_MOST_SECONDS = 20.0  # by the plan's count, not the clock, for one series on one grid
 # With w = 1/(1 - z/x), exp z = w Σ L_k(x)(1 - w)^k. Cut off at a root x of the next of these Laguerre polynomials, the
 # sum gains an order. At this root it is also stable on the whole left half plane (Hairer and Wanner 1996, IV.6).
 _POLE = float(roots_laguerre(_ORDER)[0][3])
@@ -64,7 +70,7 @@ class FrequencyGrid:
         sin = np.r_[0, np.sin(u[1:-1]), 0]
         cos = np.cos(u)
         inverse_sin = np.r_[0, 1 / sin[1:-1], 0]
-        first, second, damping = (self._band(stencil) for stencil in _stencils())
+        first, second, damping = (self._band(stencil) for stencil in (_FIRST, _SECOND, _UPWIND))
         step = slope * self._h
         curve = second / step**2
         self._drift = (curve - (self._m * sin * cos / slope**2 + cos * inverse_sin) * first / step) / 2
@@ -129,16 +135,6 @@ class FrequencyGrid:
 grid_of = lru_cache(maxsize=64)(FrequencyGrid)
 
 
-def _stencils() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first and second derivatives, and the term that turns the first upwind, so that ripples die out."""
-    middle = math.comb(2 * REACH, REACH)
-    signed = np.array([(-1.0) ** (k + 1) * math.comb(2 * REACH, REACH + k) / middle for k in _OFFSETS.tolist()])
-    inverse = np.divide(1, _OFFSETS, out=np.zeros(WIDTH), where=_OFFSETS != 0)
-    second = 2 * signed * inverse**2
-    second[REACH] = -second.sum()
-    return signed * inverse, second, signed / REACH
-
-
 class Transitions(NamedTuple):
     """`matrices[k]` advances by `spans[k]`, which rise. What they leave is done in Taylor steps of at most `step`.
 
@@ -151,6 +147,11 @@ class Transitions(NamedTuple):
     matrices: np.ndarray
     implicit: int
 
+    def transposed(self) -> "Transitions":
+        """These move weights forward, where the backward equation moves functions."""
+        band = np.array([np.roll(self.band[WIDTH - 1 - k], REACH - k) for k in range(WIDTH)])
+        return self._replace(band=band, matrices=self.matrices.swapaxes(1, 2).copy())
+
 
 class Plan(NamedTuple):
     """The Taylor step, how many of its doublings get a dense matrix, the implicit steps, and the rough time of all."""
@@ -162,31 +163,18 @@ class Plan(NamedTuple):
 
 
 def moves_by_size(
-    grid: FrequencyGrid,
-    forces: Forces,
-    gaps: np.ndarray,
-    ratios: np.ndarray,
-    functions: int,
-    refinement: int,
-    *,
-    patient: bool = False,
-    forward: bool = False,
-) -> dict[float, Transitions] | None:
-    """The transitions at each ratio of the population's size; None if they would take too long."""
+    grid: FrequencyGrid, forces: Forces, gaps: dict[float, np.ndarray], functions: int, refinement: int, seconds: float
+) -> dict[float, Transitions]:
+    """The transitions across the gaps at each ratio of the population's size; none if they need more seconds."""
     moves = {}
-    seconds = 0.0
-    for ratio in set(ratios.tolist()):
+    for ratio, crossed in gaps.items():
         now = forces._replace(n=forces.n * ratio)
         band = grid.generator(now)
-        if forward:
-            # The transpose moves weights, where the backward equation moves functions.
-            band = np.array([np.roll(band[WIDTH - 1 - k], REACH - k) for k in range(WIDTH)])
-        crossed = gaps[ratios == ratio]
         planned = plan(band, crossed, functions, _implicit_steps(now, crossed, refinement))
-        seconds += planned.seconds
-        if seconds > _MOST_SECONDS * functions and not patient:
-            return None
-        moves[ratio] = transitions(band, crossed, functions, planned)
+        seconds -= planned.seconds
+        if seconds < 0:
+            return {}
+        moves[ratio] = _transitions(band, crossed, functions, planned)
     return moves
 
 
@@ -218,28 +206,25 @@ def plan(band: np.ndarray, gaps: np.ndarray, functions: int, implicit: int) -> P
     return Plan(step, costs.index(min(costs)), 0, min(costs) * 1e-9)
 
 
-def transitions(band: np.ndarray, gaps: np.ndarray, functions: int, planned: Plan) -> Transitions:
-    """Work out the matrices of a plan."""
-    size, (step, doublings, implicit, _) = band.shape[1], planned
-    spans = step * 2.0 ** np.arange(doublings)
-    matrices = np.empty((doublings, size, size))
-    for k in range(doublings):
+def _transitions(band: np.ndarray, gaps: np.ndarray, functions: int, planned: Plan) -> Transitions:
+    size = band.shape[1]
+    spans = planned.step * 2.0 ** np.arange(planned.doublings)
+    matrices = np.empty((len(spans), size, size))
+    for k, matrix in enumerate(matrices):
         if k:
-            np.matmul(matrices[k - 1], matrices[k - 1], out=matrices[k])
+            np.matmul(matrices[k - 1], matrices[k - 1], out=matrix)
         else:
-            matrices[0] = np.eye(size)
-            _taylor(matrices[0], band, step, 1)
-        matrices[k][np.abs(matrices[k]) < _NEGLIGIBLE] = 0
-    moves = Transitions(band, step, spans, matrices, implicit)
-    if doublings and functions > 2 * size:
-        # With this many functions, each gap is worth a matrix of its own.
-        others = np.setdiff1d(gaps, spans)
-        if 0 < len(others) * 16 * size**2 < _MOST_BYTES:
-            spans = np.r_[spans, others]
-            whole = [advance(np.eye(size), gap, moves) for gap in others]
-            order = np.argsort(spans)
-            return moves._replace(spans=spans[order], matrices=np.concatenate([matrices, whole])[order])
-    return moves
+            matrix[:] = np.eye(size)
+            _taylor(matrix, band, planned.step, 1)
+        matrix[np.abs(matrix) < _NEGLIGIBLE] = 0
+    moves = Transitions(band, planned.step, spans, matrices, planned.implicit)
+    # With this many functions, each gap is worth a matrix of its own.
+    others = np.setdiff1d(gaps, spans) if len(spans) and functions > 2 * size else ()
+    if not 0 < len(others) * 16 * size**2 < _MOST_BYTES:
+        return moves
+    spans = np.r_[spans, others]
+    whole = [advance(np.eye(size), gap, moves) for gap in others]
+    return moves._replace(spans=np.sort(spans), matrices=np.concatenate([matrices, whole])[np.argsort(spans)])
 
 
 @jit

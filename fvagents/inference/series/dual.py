@@ -21,6 +21,10 @@ _MOST_KEPT = 500_000
 _NEGLIGIBLE = 300.0
 
 
+# A box of vectors: its lowest corner, its sides, and how many of its cells are at each level.
+_Box = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
 class TooManyComponents(Exception):
     """The exact mixture has more components than the work allowed can handle."""
 
@@ -80,12 +84,17 @@ class Filter:
 
     def after(self, samples: int) -> Components:
         """The mixture after so many samples. Its weights sum to their chance, once all samples are in."""
+        data = self._data
         done = max(count for count in self._kept if count <= samples)
         mixture = self._kept[done]
         if samples > self._reach:
             raise TooManyComponents
         for i in range(done, samples):
-            mixture = self._updated(self._waited(mixture, i, self._data.times[i]), i)
+            types, vectors, logs = self._waited(mixture, i, data.times[i])
+            types = np.concatenate([types, self._new[i].nonzero()[0]])
+            if len(types) * len(vectors) > 10 * _MOST_CELLS:
+                raise TooManyComponents
+            mixture = Components(types, *_observed(vectors, logs, types, data.counts[i], data.masses, data.theta))
             if len(mixture.vectors) <= _MOST_KEPT and not self._pooling:
                 self._kept[i + 1] = mixture
         return mixture
@@ -93,13 +102,6 @@ class Filter:
     def at(self, samples: int, t: float) -> Components:
         """The mixture after so many samples, at a time that is not before the last of them."""
         return self._waited(self.after(samples), samples, t)
-
-    def _updated(self, mixture: Components, i: int) -> Components:
-        data = self._data
-        types = np.concatenate([mixture.types, self._new[i].nonzero()[0]])
-        if len(types) * len(mixture.vectors) > 10 * _MOST_CELLS:
-            raise TooManyComponents
-        return Components(types, *_observed(*mixture[1:], types, data.counts[i], data.masses, data.theta))
 
     def _waited(self, mixture: Components, samples: int, t: float) -> Components:
         data, (types, vectors, logs) = self._data, mixture
@@ -109,12 +111,12 @@ class Filter:
         if self._pooling and not (needed := later[types] & (types != _POOL)).all():
             vectors = np.column_stack([vectors[:, needed], vectors[:, ~needed].sum(axis=1, dtype=np.int32)])
             types = np.append(types[needed], _POOL)
-        levels, lows, sides, cells, least, work = _box(vectors, types, later, data.masses)
+        levels, box, least, most, work = _box(vectors, types, later, data.masses)
         if work > self._work:
             raise TooManyComponents
-        deaths = death_table(data.theta, t - data.times[samples - 1], least, len(cells) - 1)
+        deaths = death_table(data.theta, t - data.times[samples - 1], least, most)
         margin = _NEGLIGIBLE + advantage(data.masses, later)
-        vectors, logs = _spread(vectors, logs, levels, lows, sides, cells, deaths, margin)
+        vectors, logs = _spread(vectors, logs, levels, box, deaths, margin)
         is_possible = logs > -np.inf
         if not is_possible.all():
             vectors, logs = vectors[is_possible], logs[is_possible]
@@ -252,10 +254,7 @@ def _extents(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @jit
 def advantage(masses: np.ndarray, later: np.ndarray) -> float:
     """About the most that the types seen later can favour a high level, as a logarithm."""
-    total = 0.0
-    for j in range(len(masses)):
-        total += math.log1p(1 / masses[j]) if later[j] and masses[j] else 0.0
-    return total
+    return np.log1p(1 / masses[later & (masses > 0)]).sum()
 
 
 @jit
@@ -282,8 +281,8 @@ def _reach(data: Observations, seen: np.ndarray, pooling: bool) -> int:
 @jit
 def _box(
     vectors: np.ndarray, types: np.ndarray, later: np.ndarray, masses: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, float]:
-    """The vectors' levels; the corner, sides and cells by level of the box below them; the least level; the work."""
+) -> tuple[np.ndarray, _Box, int, int, float]:
+    """The vectors' levels; the box below them; the least and the greatest level; and the work of a wait."""
     levels, sides = _extents(vectors)
     lows = np.zeros_like(sides)
     least = levels.min()
@@ -298,7 +297,7 @@ def _box(
     cells = np.zeros(most + 1, np.int64)
     work = 0.0
     if volume > _MOST_CELLS or (most - least + 1) * most > 2 * _MOST_CELLS:
-        return levels, lows, sides, cells, least, np.inf
+        return levels, (lows, sides, cells), least, most, np.inf
     cells[lows.sum()] = 1
     for side in sides:
         for level in range(1, most + 1):
@@ -307,7 +306,7 @@ def _box(
             cells[level] -= cells[level - side]
     for level in range(most + 1):
         work += cells[level] * (100 + most - max(level, least)) * max(axes, 1)
-    return levels, lows, sides, cells, least, work
+    return levels, (lows, sides, cells), least, most, work
 
 
 @jit
@@ -336,19 +335,13 @@ def _lattice(lows: np.ndarray, sides: np.ndarray, ends: np.ndarray) -> tuple[np.
 
 @jit
 def _spread(
-    sources: np.ndarray,
-    logs: np.ndarray,
-    levels: np.ndarray,
-    lows: np.ndarray,
-    sides: np.ndarray,
-    counts: np.ndarray,
-    deaths: np.ndarray,
-    margin: float,
+    sources: np.ndarray, logs: np.ndarray, levels: np.ndarray, box: _Box, deaths: np.ndarray, margin: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mixture after a wait, by removing one line at a time.
 
     What came from level `most - c` stays apart in column c, with its own scale, as each has its own chances to stop.
     """
+    lows, sides, counts = box
     most = len(counts) - 1
     columns = len(deaths)
     ends = np.cumsum(counts)
@@ -367,8 +360,8 @@ def _spread(
     above = np.zeros((0, 0))
     stops = np.empty(columns)
     for level in range(most, lows.sum() - 1, -1):
-        begin = ends[level] - counts[level]
         end = ends[level]
+        begin = end - counts[level]
         carried = above.shape[1]
         here = np.zeros((counts[level], min(carried + 1, columns)))
         each = 1 / (level + 1)
@@ -383,7 +376,11 @@ def _spread(
             if carried < columns:
                 here[i, carried] = weights[begin + i]
         if level % 16 == 0 and lows.any():
-            _rescale(here, scales)
+            # The lines that must survive drain the columns.
+            for c, column in enumerate(here.T):
+                total = column.sum() + 1e-300
+                column /= total
+                scales[c] += math.log(total)
         top = -1e300
         for c in range(here.shape[1]):
             top = max(top, scales[c] + deaths[columns - 1 - c, level])
@@ -395,25 +392,8 @@ def _spread(
             weights[begin + i] = top + math.log(stopped[i]) if stopped[i] > 0 else -np.inf
         above = here
         tops[level] = top + np.log(stopped.max())
-    highest = most
-    threshold = tops.max() - margin
-    while tops[highest] < threshold:
-        highest -= 1
+    highest = np.flatnonzero(tops >= tops.max() - margin)[-1]
     return vectors[: ends[highest]], weights[: ends[highest]]
-
-
-@jit
-def _rescale(table: np.ndarray, scales: np.ndarray) -> None:
-    """Give each column the sum 1, as the lines that must survive drain it."""
-    sums = np.full(table.shape[1], 1e-300)
-    for i in range(len(table)):
-        for c in range(len(sums)):
-            sums[c] += table[i, c]
-    for i in range(len(table)):
-        for c in range(len(sums)):
-            table[i, c] /= sums[c]
-    for c in range(len(sums)):
-        scales[c] += math.log(sums[c])
 
 
 @jit

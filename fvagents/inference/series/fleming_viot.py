@@ -22,6 +22,8 @@ from fvagents.theory.measures.remainder import Base, BaseLike
 from fvagents.theory.numerics.law import Seed, generator
 from fvagents.theory.numerics.special import log_sum_exp
 
+_Parameter = tuple[float, tuple[float, float] | None]  # an estimate and its interval
+
 _WORK = 5e10
 _PARTICLES = 20_000
 # A fit searches powers of 4: of θ, and of the mean wait between samples in diffusion units.
@@ -127,8 +129,9 @@ class FlemingViot:
             # A search may evaluate the likelihood over a hundred times.
             search = _Search(data, (theta, pace), _Effort(_WORK / 50, _PARTICLES // 5, final.seed), report)
             of_theta, of_pace = search.estimates(float(ndtri((1 + level) / 2)))
-            series = FilteredSeries(cls(of_theta.usable, base, of_pace.usable), data, final)
-        return FlemingViotFit(*of_theta[:2], *of_pace[:2], series.log_likelihood, level, series)
+            theta, pace = search.values(search.best)
+            series = FilteredSeries(cls(theta, base, pace), data, final)
+        return FlemingViotFit(*of_theta, *of_pace, series.log_likelihood, level, series)
 
 
 class _Effort(NamedTuple):
@@ -144,7 +147,7 @@ class _Effort(NamedTuple):
 
 
 class FilteredSeries:
-    """A `FlemingViot` model given samples over time.
+    """A `FlemingViot` model given samples over time. Its methods take a time t in the units of the samples' times.
 
     Attributes:
         model: The model.
@@ -164,39 +167,23 @@ class FilteredSeries:
         self.log_likelihood, self.error, self.exact = _log_likelihood(self._data, effort)
 
     @cached_property
-    def _forward(self) -> Filter:
-        return Filter(self._data, self._effort.work)
-
-    @cached_property
-    def _backward(self) -> Filter:
-        return Filter(self._data.reversed(), self._effort.work)
+    def _filters(self) -> tuple[Filter, Filter]:
+        return Filter(self._data, self._effort.work), Filter(self._data.reversed(), self._effort.work)
 
     def __repr__(self) -> str:
         accuracy = "exact" if self.exact else f"Monte Carlo error {self.error:.2g}"
         return f"<FilteredSeries of {len(self.times)} times, log_likelihood={self.log_likelihood:.6g}, {accuracy}>"
 
     def filtered(self, t: float) -> MeasureLaw:
-        """The law of the hidden measure at time t, given the samples up to and including that time.
-
-        Args:
-            t: The time, in the units of the samples' times.
-        """
+        """The law of the hidden measure at time t, given the samples up to and including that time."""
         return self._law(t, smoothing=False)
 
     def smoothed(self, t: float) -> MeasureLaw:
-        """The law of the hidden measure at any time t, given all the samples.
-
-        Args:
-            t: The time, in the units of the samples' times.
-        """
+        """The law of the hidden measure at any time t, given all the samples."""
         return self._law(t, smoothing=True)
 
     def predict(self, t: float) -> MeasureLaw:
-        """The law of the hidden measure at a time t that is not before the last sample, given all the samples.
-
-        Args:
-            t: The time, in the units of the samples' times.
-        """
+        """The law of the hidden measure at a time t that is not before the last sample, given all the samples."""
         if checks.number("t", t) < self.times[-1]:
             raise InputError(
                 f"predict takes a time from the last sample's, {self.times[-1]:g}, on, and not a wait; got {t:g}. "
@@ -209,23 +196,22 @@ class FilteredSeries:
         taken = int(np.searchsorted(self._data.times, time, side="right"))
         work = self._effort.work
         data = self._data if smoothing else self._data.first(taken)
-        # The whole series' filter keeps alive the values without base mass that come later, which is hindsight.
-        forward = self._forward if len(data.times) == len(self.times) or data.masses.all() else Filter(data, work)
+        forward, backward = self._filters
+        if len(data.times) < len(self.times) and not data.masses.all():
+            # The whole series' filter keeps alive the values without base mass that come later, which is hindsight.
+            forward = Filter(data, work)
         try:
             mixture = forward.at(taken, time)
-            exact = True
             if data.counts[taken:].any():
-                mixture = joined(mixture, self._backward.at(len(self.times) - taken, -time), data, work)
+                mixture = joined(mixture, backward.at(len(self.times) - taken, -time), data, work)
+            return MeasureLaw(data.theta, self._samples, mixture, exact=True)
         except TooManyComponents:
             if time not in data.times:
-                times = np.insert(data.times, taken, time)
                 counts = np.insert(data.counts, taken, 0, axis=0)
-                data = Observations(data.theta, data.masses, times, counts)
-                taken = taken + 1
-            rng = np.random.default_rng(self._effort.seed)
-            mixture = monte_carlo.sampled(data, taken - 1, self._effort.particles, rng)
-            exact = False
-        return MeasureLaw(data.theta, self._samples, mixture, exact=exact)
+                data = data._replace(times=np.insert(data.times, taken, time), counts=counts)
+                taken += 1
+            mixture = monte_carlo.sampled(data, taken - 1, self._effort.particles, self._effort.seed)
+            return MeasureLaw(data.theta, self._samples, mixture, exact=False)
 
 
 @dataclass(frozen=True)
@@ -256,21 +242,12 @@ def _log_likelihood(data: Observations, effort: _Effort) -> tuple[float, float, 
         logs = Filter(data, effort.work, pooling=True).after(len(data.times)).log_weights
         return log_sum_exp(logs), 0.0, True
     except TooManyComponents:
-        particles = monte_carlo.sampled(data, len(data.times) - 1, effort.particles, np.random.default_rng(effort.seed))
-        return *monte_carlo.log_likelihood(particles), False
-
-
-class _Parameter(NamedTuple):
-    """An estimate, its interval, and the nearest value within the range searched."""
-
-    value: float
-    interval: tuple[float, float] | None
-    usable: float
+        return *monte_carlo.log_likelihood(data, effort.particles, effort.seed), False
 
 
 @dataclass
 class _Search:
-    """Profile likelihoods of θ and the pace. A point holds the two as powers of 4."""
+    """Profile likelihoods of θ and the pace. A point holds the two as powers of 4, and `best` is within range."""
 
     samples: TimedSamples
     given: tuple[float | None, float | None]
@@ -281,7 +258,7 @@ class _Search:
         theta, pace = self.given
         self._free = [axis for axis in (_THETA, _PACE) if self.given[axis] is None]
         self._units = [theta or 1.0, pace or (len(self.samples.times) - 1) / np.ptp(self.samples.times)]
-        self._best = np.array([0.0, -1.0 if _PACE in self._free else 0.0])
+        self.best = np.array([0.0, -1.0 if _PACE in self._free else 0.0])
         self._heights: dict[tuple[float, ...], float] = {}
         # For each axis, where it peaked at each value of the other.
         self._peaks: list[dict[float, float]] = [{}, {}]
@@ -295,11 +272,13 @@ class _Search:
             return [self._along_ridge(axis, covariance, reaches[axis]) for axis in self._free]
         return [self._by_profile(axis, reaches[axis]) for axis in (_THETA, _PACE)]
 
+    def values(self, point: np.ndarray) -> list[float]:
+        return (self._units * 4.0**point).tolist()
+
     def _height(self, point: np.ndarray) -> float:
         key = tuple(point.tolist())
         if key not in self._heights:
-            theta, pace = (self._units * 4.0**point).tolist()
-            self._heights[key] = _log_likelihood(self.samples.under(theta, pace), self.effort)[0]
+            self._heights[key] = _log_likelihood(self.samples.under(*self.values(point)), self.effort)[0]
             self.report(len(self._heights))
         return self._heights[key]
 
@@ -312,12 +291,12 @@ class _Search:
         return Curves(evaluate, through[[axis]], _RANGES[axis], drop, width=0.25, stride=4)
 
     def _parameter(self, axis: int, *places: float) -> _Parameter:
-        value, low, high, usable = (float(self._units[axis] * 4.0**place) for place in (*places, self._best[axis]))
-        return _Parameter(value, (low, high), usable)
+        value, low, high = (float(self._units[axis] * 4.0**place) for place in places)
+        return value, (low, high)
 
     def _by_profile(self, axis: int, reach: float) -> _Parameter:
         if (value := self.given[axis]) is not None:
-            return _Parameter(value, None, value)
+            return value, None
         other = 1 - axis
         peaks = self._peaks[other]
 
@@ -329,26 +308,26 @@ class _Search:
             (peaks[point[axis]],), (height,) = self._curve(self._height, other, point, 0.05).peak(bend=1.0)
             return height
 
-        found = self._curve(profile, axis, self._best, reach**2 / 2).estimate(bend=0.3)
-        self._best[axis] = np.clip(found.at[0], *_RANGES[axis])
+        found = self._curve(profile, axis, self.best, reach**2 / 2).estimate(bend=0.3)
+        self.best[axis] = np.clip(found.at[0], *_RANGES[axis])
         return self._parameter(axis, found.at[0], found.low[0], found.high[0])
 
     def _sharp_peak(self) -> np.ndarray | None:
         """Climb to the peak by Newton's method, and give its covariance; or None if the peak is not sharp."""
         for axis in (_PACE, _THETA):
-            self._best[axis] = self._curve(self._height, axis, self._best, 0.05).peak(bend=math.inf)[0][0]
+            self.best[axis] = self._curve(self._height, axis, self.best, 0.05).peak(bend=math.inf)[0][0]
         steps = np.full(2, _SHARP / 2)
         for _ in range(6):
-            centre = self._height(self._best)
-            above, below = np.array([[self._height(self._best + s * step) for step in np.diag(steps)] for s in (1, -1)])
+            centre = self._height(self.best)
+            above, below = np.array([[self._height(self.best + s * step) for step in np.diag(steps)] for s in (1, -1)])
             bends = np.diag(2 * centre - above - below)
-            bends[0, 1] = bends[1, 0] = above.sum() - centre - self._height(self._best + steps)
+            bends[0, 1] = bends[1, 0] = above.sum() - centre - self._height(self.best + steps)
             information = bends / np.outer(steps, steps)
             if np.linalg.eigvalsh(information)[0] < 1 / _SHARP**2:
                 break
             covariance = np.linalg.inv(information)
             move = covariance @ ((above - below) / (2 * steps))
-            self._best = np.clip(self._best + np.clip(move, -0.5, 0.5), *np.transpose(_RANGES))
+            self.best = np.clip(self.best + np.clip(move, -0.5, 0.5), *np.transpose(_RANGES))
             errors = np.sqrt(np.diag(covariance))
             if (np.abs(move) < errors / 2).all() and (steps < 2 * errors).all():
                 return covariance
@@ -360,6 +339,6 @@ class _Search:
         ends = []
         for side in (-1, 1):
             step = side * reach * covariance[axis] / math.sqrt(covariance[axis, axis])
-            fall = self._height(self._best) - self._height(self._best + step)
-            ends.append(self._best[axis] + step[axis] * reach / math.sqrt(2 * max(fall, reach**2 / 8)))
-        return self._parameter(axis, self._best[axis], *ends)
+            fall = self._height(self.best) - self._height(self.best + step)
+            ends.append(self.best[axis] + step[axis] * reach / math.sqrt(2 * max(fall, reach**2 / 8)))
+        return self._parameter(axis, self.best[axis], *ends)

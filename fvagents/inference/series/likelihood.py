@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -20,6 +19,7 @@ _CHEAP_STEPS = 512
 _CELLS_A_CALL = 50_000
 _FEW_LOCI = 20
 _MOST_REMEMBERED = 20_000
+_MOST_SECONDS = 20.0  # by the plan's count, not the clock, for one series on one grid
 _MOST_CELLS_KEPT = 30_000_000
 # From a pool this many times larger than the reads, they are beta-binomial to well within the tolerance.
 _LARGE_POOL = 30
@@ -65,16 +65,25 @@ class AlleleCounts:
         # Under the default start nearly every series shows one allele only, whatever s is. Those are left out.
         varies = counts.any(axis=2) & (counts < sizes).any(axis=2)
         self._counted = np.asarray(varies if self.start is None else sizes.any(axis=2))
+        if self.same_start:
+            self._counted[:] = np.arange(counts.shape[1]) == 0  # It takes in the others.
         # The likelihood is carried from knot to knot. Those at which only the size changes have the column -1.
-        knots, self._ratios = self.history.between(generations)
-        self._gaps = np.diff(knots)
+        knots, ratios = self.history.between(generations)
+        gaps = np.diff(knots, prepend=knots[0])
         self._columns = np.where(np.isin(knots, generations), np.searchsorted(generations, knots), -1)
+        self._drifts = gaps[1:] / ratios
+        self._gaps = _by_ratio(gaps[1:], ratios)
+        # Each stretch of one size runs back from its last knot. The first also takes in the first sample.
+        edges = itertools.pairwise([0, *(np.flatnonzero(np.diff(ratios)) + 2), len(knots)])
+        self._stretches = [(self._columns[begin:end], gaps[begin:end], ratios[end - 2]) for begin, end in edges]
         self._encode()
         # A known start makes the first samples' chance a constant. On a grid it could be too steep to interpolate.
         self.start_chances = np.ones(counts.shape[:2])
+        self._uncertain_codes = self._codes
         if self.initial is not None:
             x = np.array([0, self.initial, 1 - self.initial, 1])
             self.start_chances = self._chances(np.arange(len(self._powers)), x)[self._codes[..., 0], 1]
+            self._uncertain_codes = self._codes * (generations > generations[0])
         # The searches for n and for s, and the tests, ask for many of the same values.
         self._remembered: dict[tuple[object, ...], tuple[np.ndarray, np.ndarray] | None] = {}
         self._tables: dict[FrequencyGrid, tuple[np.ndarray, np.ndarray]] = {}
@@ -109,7 +118,7 @@ class AlleleCounts:
         """
         copies = self.copies(loci)
         seen = self.counts[loci] / np.maximum(self.sizes[loci], 1)
-        drifts = np.r_[0, np.cumsum(self._gaps / self._ratios)][self._columns >= 0]
+        drifts = np.r_[0, np.cumsum(self._drifts)][self._columns >= 0]
         x, precision, latest = np.zeros((3, *copies.shape[:2]))
         for time, drift in enumerate(drifts.tolist()):
             sampled = copies[..., time] > 0
@@ -180,8 +189,7 @@ class AlleleCounts:
 
     def _first_grids(self, loci: np.ndarray, forces: Forces) -> tuple[np.ndarray, np.ndarray]:
         """For each locus, the grid's focus, and the coarsest level that can resolve what the samples tell."""
-        drifts = self._gaps / (forces.n * self._ratios)
-        precision = _precision(self._codes, self._copies, loci, self._columns, drifts, self.same_start)
+        precision = _precision(self._codes, self._copies, loci, self._columns, self._drifts / forces.n, self.same_start)
         extent = self._extent[loci]
         strength = abs(forces.s) + 1e-100
         # Selection presses the likelihood into a layer at one end, until drift stops it.
@@ -205,13 +213,6 @@ class AlleleCounts:
             chances[rows] = _chances_of_reads(self._powers[codes[rows]], pool, x)
         return chances
 
-    def _uncertain_codes(self, loci: np.ndarray) -> np.ndarray:
-        """A row for each series, in which a sample of a known frequency is left out."""
-        codes = self._codes[loci].reshape(-1, len(self.generations))
-        if self.initial is not None:
-            codes[:, 0] = 0
-        return codes
-
     def _start(self, forces: Forces, grid: FrequencyGrid) -> np.ndarray:
         law = self.start if self.initial is None else (np.array([self.initial]), np.ones(1))
         return grid.weights_at(*law) if isinstance(law, tuple) else grid.beta_weights(*forces.start)
@@ -221,49 +222,47 @@ class AlleleCounts:
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """log |likelihood| and whether the likelihood came out positive; None if that would take too long."""
         replicates = self.counts.shape[1]
-        moves = moves_by_size(grid, forces, self._gaps, self._ratios, len(loci) * replicates, refinement)
-        if moves is None:
+        series = len(loci) * replicates
+        moves = moves_by_size(grid, forces, self._gaps, series, refinement, _MOST_SECONDS * series)
+        if not moves:
             return None
         start = self._start(forces, grid)
-        # Each stretch of one size runs back from its last knot. The first also takes in the first sample.
-        edges = [0, *(np.flatnonzero(np.diff(self._ratios)) + 2).tolist(), len(self._columns)]
-        stretches = [(slice(*pair), moves[self._ratios[pair[1] - 2]]) for pair in itertools.pairwise(edges)][::-1]
-        columns = self._columns
-        gaps = np.concatenate([[0], self._gaps])
-        logs = np.empty(len(loci))
-        positive = np.empty(len(loci), bool)
-        for part, codes, chances in self._batches(loci, grid):
+        totals = np.empty((len(loci), replicates))
+        scales = np.zeros_like(totals)
+        at_once = max(max(_CELLS_A_CALL // len(grid.x), 32) // replicates, 1)  # They fit the processor's cache.
+        for begin in range(0, len(loci), at_once):
+            part = slice(begin, begin + at_once)
+            codes, chances = self._table(self._uncertain_codes[loci[part]].reshape(-1, len(self.generations)), grid)
             first = self.first[loci[part]].ravel()
             future = np.ones((len(codes), len(start)))
             begun = np.empty_like(future)
-            scales = np.zeros(len(codes))
-            for knots, move in stretches:
-                future = _backward(future, scales, begun, codes, chances, first, columns[knots], gaps[knots], move)
-            _join(begun, scales, start, self.same_start, self._counted[loci[part]], logs[part], positive[part])
-        return logs, positive
+            logs = scales[part].ravel()
+            for columns, gaps, ratio in reversed(self._stretches):
+                future = _backward(future, logs, begun, codes, chances, first, columns, gaps, moves[ratio])
+            if self.same_start:
+                _join_replicates(begun, logs, replicates)
+            totals[part] = (begun @ start).reshape(-1, replicates)
+        counted = self._counted[loci]
+        scales += np.log(np.maximum(np.abs(totals), 1e-300))
+        return scales.sum(axis=1, where=counted), (totals > 1e-300).all(axis=1, where=counted)
 
-    def _batches(self, loci: np.ndarray, grid: FrequencyGrid) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Runs of loci that fit the processor's cache, with a row of codes for each series and a table of chances."""
-        count = max(max(_CELLS_A_CALL // len(grid.x), 32) // self.counts.shape[1], 1)
+    def _table(self, codes: np.ndarray, grid: FrequencyGrid) -> tuple[np.ndarray, np.ndarray]:
+        """These samples' rows in a table of their chances, and that table."""
         cells = len(self._powers) * len(grid.x)
-        if grid not in self._tables and cells <= _MOST_CELLS_KEPT:
+        if cells > _MOST_CELLS_KEPT:
+            used, places = np.unique(codes, return_inverse=True)
+            return places.reshape(codes.shape).astype(np.int32), self._chances(used, grid.x)
+        if grid not in self._tables:
             while cells + sum(table.size for table, _ in self._tables.values()) > 2 * _MOST_CELLS_KEPT:
                 del self._tables[next(iter(self._tables))]
             self._tables[grid] = np.empty((len(self._powers), len(grid.x))), np.zeros(len(self._powers), bool)
-        for begin in range(0, len(loci), count):
-            part = slice(begin, begin + count)
-            codes = self._uncertain_codes(loci[part])
-            if grid in self._tables:
-                table, known = self._tables[grid]
-                if not known.all() and len(new := np.unique(codes[~known[codes]])):
-                    # Filling it all at once spares the later calls this check.
-                    new = np.flatnonzero(~known) if cells < 20 * _CELLS_A_CALL else new
-                    table[new] = self._chances(new, grid.x)
-                    known[new] = True
-                yield part, codes, table
-            else:
-                used, places = np.unique(codes, return_inverse=True)
-                yield part, places.reshape(codes.shape).astype(np.int32), self._chances(used, grid.x)
+        table, known = self._tables[grid]
+        if not known.all() and len(new := np.unique(codes[~known[codes]])):
+            # Filling it all at once spares the later calls this check.
+            new = np.flatnonzero(~known) if cells < 20 * _CELLS_A_CALL else new
+            table[new] = self._chances(new, grid.x)
+            known[new] = True
+        return codes, table
 
     def _smoothed_on(
         self, locus: int, forces: Forces, generations: np.ndarray, tail: float, grid: FrequencyGrid
@@ -271,11 +270,10 @@ class AlleleCounts:
         times, ratios = self.history.between(np.union1d(self.generations, generations))
         gaps = np.diff(times)
         replicates = self.counts.shape[1]
-        backward = moves_by_size(grid, forces, gaps, ratios, replicates, 4, patient=True)
-        forward = moves_by_size(grid, forces, gaps, ratios, replicates, 4, patient=True, forward=True)
-        assert backward and forward
+        backward = moves_by_size(grid, forces, _by_ratio(gaps, ratios), replicates, 4, math.inf)
+        forward = {ratio: moves.transposed() for ratio, moves in backward.items()}
         chances = np.ones((len(times), replicates, len(grid.x)))
-        sampled = self._chances(self._uncertain_codes(np.array([locus])).T.ravel(), grid.x)
+        sampled = self._chances(self._uncertain_codes[locus].T.ravel(), grid.x)
         chances[np.searchsorted(times, self.generations)] = sampled.reshape(-1, replicates, len(grid.x))
         future = np.ones_like(chances)
         for i in reversed(range(len(gaps))):
@@ -304,6 +302,10 @@ class AlleleCounts:
         if not self.same_start and self.initial is None:
             summary[~self.sizes[locus].any(axis=1)] = np.nan
         return summary
+
+
+def _by_ratio(gaps: np.ndarray, ratios: np.ndarray) -> dict[float, np.ndarray]:
+    return {ratio: gaps[ratios == ratio] for ratio in set(ratios.tolist())}
 
 
 def _scaled(functions: np.ndarray) -> np.ndarray:
@@ -398,34 +400,13 @@ def _backward(
 
 
 @jit
-def _join(
-    begun: np.ndarray,
-    scales: np.ndarray,
-    start: np.ndarray,
-    same_start: bool,
-    counted: np.ndarray,
-    logs: np.ndarray,
-    positive: np.ndarray,
-) -> None:
-    """Integrate over the starts, and add the replicates' logs."""
-    replicates = counted.shape[1]
-    for locus in range(len(logs)):
-        logs[locus] = 0.0
-        positive[locus] = True
-        for replicate in range(replicates):
-            row = locus * replicates + replicate
-            values = begun[row]
-            logs[locus] += scales[row] * (same_start or counted[locus, replicate])
-            if same_start and replicate + 1 < replicates:
-                for i in range(len(start)):
-                    begun[row + 1, i] *= values[i]
-                logs[locus] += _rescale(begun[row + 1])
-            elif same_start or counted[locus, replicate]:
-                total = 0.0
-                for i in range(len(start)):
-                    total += start[i] * values[i]
-                logs[locus] += math.log(max(abs(total), 1e-300))
-                positive[locus] &= total > 1e-300
+def _join_replicates(begun: np.ndarray, scales: np.ndarray, replicates: int) -> None:
+    """Multiply the function of each locus's first replicate by those of the others."""
+    for first in range(0, len(begun), replicates):
+        for row in range(first + 1, first + replicates):
+            for i in range(begun.shape[1]):
+                begun[first, i] *= begun[row, i]
+            scales[first] += scales[row] + _rescale(begun[first])
 
 
 @jit

@@ -28,7 +28,8 @@ class _Steps(NamedTuple):
     """Step s leads from state s, where type j has fewer than `sizes[s, j]` lines, to state s + 1.
 
     `known[s, j]` says that the type is in the samples that the step's lines stem from, and `shared[j]` that it is
-    seen on both sides of the join.
+    seen on both sides of the join. Under a proposal, each line in state s has the log weight `tilts[s]`, and
+    `messages[starts[s, j] + lines]` is the log weight of all that follows so many lines.
     """
 
     theta: float
@@ -38,27 +39,31 @@ class _Steps(NamedTuple):
     known: np.ndarray
     shared: np.ndarray
     sizes: np.ndarray
+    log_factorials: np.ndarray
+    tilts: np.ndarray = np.empty(0)
+    starts: np.ndarray = np.empty(0)
+    messages: np.ndarray = np.empty(0)
 
 
-def log_likelihood(particles: Components) -> tuple[float, float]:
-    """The estimate and its standard error, from the particles at the last sample."""
-    islands = logsumexp(particles.log_weights.reshape(ISLANDS, -1), axis=1)
+def log_likelihood(data: Observations, particles: int, seed: int) -> tuple[float, float]:
+    """The estimate and its standard error."""
+    islands = logsumexp(sampled(data, len(data.times) - 1, particles, seed).log_weights.reshape(ISLANDS, -1), axis=1)
     total = float(logsumexp(islands))
     return total, float(np.exp(islands - total).std(ddof=1) * math.sqrt(ISLANDS))
 
 
-def sampled(data: Observations, index: int, particles: int, rng: np.random.Generator) -> Components:
+def sampled(data: Observations, index: int, particles: int, seed: int) -> Components:
     """The mixture at the time of the sample with this index, given all the samples, island by island."""
+    rng = np.random.default_rng(seed)
     chain, couplings, lines = _chain_through(data, index)
     slopes = _fit_proposal(chain, couplings, lines)
-    tilts = _tilts(slopes)
-    messages, starts, total = _messages(chain, tilts)
+    chain = _proposal(chain, slopes)
     each = -(-particles // ISLANDS)
     types = len(data.masses)
     checks.fits_in_memory("the particles", 16.0 * ISLANDS * each * types, "use fewer particles")
     # `lines` has a row for each of the `alive` types only, which are few of all that a long series has seen.
     alive, lines = np.zeros(0, int), np.zeros((0, ISLANDS * each), np.int32)
-    logs = np.full((ISLANDS, each), total - math.log(ISLANDS * each))
+    logs = np.full((ISLANDS, each), chain.messages[:types].sum() - math.log(ISLANDS * each))
     ancestors = np.arange(ISLANDS * each)
     at_index = np.zeros((types, ISLANDS * each), np.int32)
     for step, coupling in enumerate(couplings):
@@ -78,7 +83,7 @@ def sampled(data: Observations, index: int, particles: int, rng: np.random.Gener
             at_index[alive] = lines
             ancestors = np.arange(ISLANDS * each)
         before = lines.sum(axis=0)
-        _draw(chain, step, tilts, messages, starts, alive, lines, rng)
+        _draw(chain, step, alive, lines, rng)
         if step == index:
             at_index[alive] += lines
         after = lines.sum(axis=0)
@@ -111,6 +116,7 @@ def _chain_through(data: Observations, index: int) -> tuple[_Steps, list[np.ndar
     join = gammaln(theta + n) - gammaln(theta + n + total + r) + gammaln(theta + r) - gammaln(theta)
     earlier = np.cumsum(data.counts, axis=0) - data.counts
     later = data.counts.sum(axis=0) - earlier - data.counts
+    sizes = np.array(left_sizes + right_sizes[::-1])
     chain = _Steps(
         theta,
         data.masses,
@@ -118,7 +124,8 @@ def _chain_through(data: Observations, index: int) -> tuple[_Steps, list[np.ndar
         data.counts,
         np.r_[earlier[: index + 1], later[index + 1 :]] > 0,
         data.counts[: index + 1].any(axis=0) & (later[index] > 0),
-        np.array(left_sizes + right_sizes[::-1]),
+        sizes,
+        gammaln(np.arange(sizes.max() + data.counts.max()) + 1),
     )
     return chain, [*left, join, *(table.T for table in right[::-1])], np.array(left_lines + right_lines[::-1])
 
@@ -139,7 +146,7 @@ def _side(data: Observations, waits: int) -> tuple[list[np.ndarray], ...]:
         forced = int(np.count_nonzero(later & (seen[i] > 0) & (data.masses == 0)))
         least = table[-1, forced:].max() - _NEGLIGIBLE - advantage(data.masses, later)
         cap = int(np.flatnonzero(table[-1] >= least)[-1])
-        couplings.append(_coupling(table[:, : cap + 1].copy(), total, data.theta))
+        couplings.append(_coupling(table[:, : cap + 1], total, data.theta))
         before = max(level + total, 1)
         level = max(int(table[level].argmax()), forced)
         lines.append((lines[-1] + data.counts[i]) * level / before)
@@ -167,20 +174,27 @@ def _fit_proposal(chain: _Steps, couplings: list[np.ndarray], lines: np.ndarray)
     pace = 0.4
     last = np.zeros(len(lines))
     for _ in range(60):
-        tilts = _tilts(slopes)
-        levels, at_edge = _mean_levels(chain, tilts, *_messages(chain, tilts)[:2])
+        levels, at_edge = _mean_levels(_proposal(chain, slopes))
         while (cramped := (at_edge > _UNLIKELY) & (chain.sizes < possible)).any():
             chain.sizes[cramped] = np.minimum(possible, 3 * chain.sizes // 2)[cramped]
-            levels, at_edge = _mean_levels(chain, tilts, *_messages(chain, tilts)[:2])
+            levels, at_edge = _mean_levels(_proposal(chain, slopes))
         wanted = planes(levels)
         # In units of the level's spread, so that this is about the distance from the best proposal.
-        miss = (_tilts(wanted) - tilts) * np.sqrt(levels)
+        miss = _tilts(wanted - slopes) * np.sqrt(levels)
         if np.abs(miss).max() < 0.1:
             break
         pace = pace * 0.6 if miss @ last < 0 else min(pace * 1.1, 0.6)
         last = miss
         slopes += pace * np.clip(wanted - slopes, -3, 3)
     return slopes
+
+
+def _proposal(chain: _Steps, slopes: np.ndarray) -> _Steps:
+    """The chain with these planes in place of its couplings."""
+    starts = np.cumsum(chain.sizes).reshape(chain.sizes.shape) - chain.sizes
+    chain = chain._replace(tilts=_tilts(slopes), starts=starts, messages=np.zeros(chain.sizes.sum()))
+    _pass_messages(chain)
+    return chain
 
 
 def _tilts(slopes: np.ndarray) -> np.ndarray:
@@ -206,16 +220,13 @@ def _plane(table: np.ndarray, row: float, column: float) -> np.ndarray:
     return np.linalg.solve(weighted @ offsets + 1e-9 * np.eye(2), weighted @ (values - values[0]))
 
 
-@jit
 def _coupling(deaths: np.ndarray, total: int, theta: float) -> np.ndarray:
     """The log factor that n lines and a sample of `total` share, when a wait leaves each number of them."""
-    log_factorials = np.array([math.lgamma(k + 1) for k in range(len(deaths) + total)])
-    coupling = np.full(deaths.shape, -np.inf)
-    for n in range(len(deaths)):
-        shared = math.lgamma(theta + n) - math.lgamma(theta + n + total) - log_factorials[n + total]
-        for left in range(min(deaths.shape[1], n + total + 1)):
-            coupling[n, left] = deaths[n, left] + shared + log_factorials[left] + log_factorials[n + total - left]
-    return coupling
+    log_factorials = gammaln(np.arange(len(deaths) + total) + 1)
+    n, left = np.ogrid[: len(deaths), : deaths.shape[1]]
+    shared = gammaln(theta + n) - gammaln(theta + n + total) - log_factorials[n + total]
+    # Where more lines would be left than there were, the index is below 0, and `deaths` is -inf.
+    return log_factorials[n + total - left] + log_factorials[left] + shared + deaths
 
 
 @jit
@@ -226,39 +237,35 @@ def _potential(chain: _Steps, step: int, j: int) -> np.ndarray:
     if kind == _REVERSED:
         rows, columns = columns, rows
     table = np.full((rows, columns), -np.inf)
-    own = np.zeros(columns)
-    mixed = np.zeros(rows + columns)
+    log_factorials = chain.log_factorials
     joins = kind == _JOIN and (mass > 0 or chain.shared[j])
-    for k in range(rows + columns):
-        if joins:
-            mixed[k] = math.lgamma(mass + count + k)
-        elif kind != _JOIN:
-            mixed[k] = -math.lgamma(max(count + k - columns, -1) + 1)
-        if k < columns and (joins or kind != _JOIN):
-            own[k] = -math.lgamma(k + (mass if joins else 1)) + (math.lgamma(mass) if joins and mass else 0)
     for lines in range(rows):
         shape = mass + lines
         factor = 0.0
-        if not shape and ((count and chain.known[step, j]) or (joins and not count)):
+        if not shape and (chain.known[step, j] if count else joins):
             continue
         if count:
             factor = math.lgamma(shape + count) + (-math.lgamma(shape) if shape else math.log(chain.theta))
-        if kind == _JOIN:
+        if joins:
+            factor += (math.lgamma(mass) if mass else 0) - math.lgamma(shape + count)
             for after in range(columns):
-                table[lines, after] = factor - mixed[lines] + own[after] + mixed[lines + after]
+                table[lines, after] = factor + math.lgamma(shape + count + after) - math.lgamma(mass + after)
+        elif kind == _JOIN:
+            table[lines] = factor
         else:
-            factor += math.lgamma(lines + count + 1)
+            factor += log_factorials[lines + count]
             for after in range(min(columns, lines + count + 1)):
-                table[lines, after] = factor + own[after] + mixed[lines - after + columns]
+                table[lines, after] = factor - log_factorials[after] - log_factorials[lines + count - after]
     return table.T.copy() if kind == _REVERSED else table
 
 
 @jit
-def _onward(chain: _Steps, step: int, j: int, tilt: float, message: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Type j's chances for a step, given all that follows. `logs` receives each row's log total."""
+def _onward(chain: _Steps, step: int, j: int) -> np.ndarray:
+    """Type j's chances for a step, given all that follows. Each row's log total is stored as the message before it."""
     table = _potential(chain, step, j)
-    for lines in range(len(table)):
-        row = table[lines]
+    tilt = chain.tilts[step + 1]
+    message = chain.messages[chain.starts[step + 1, j] :]
+    for lines, row in enumerate(table):
         top = -np.inf
         total = 0.0
         for after in range(len(row)):
@@ -269,38 +276,31 @@ def _onward(chain: _Steps, step: int, j: int, tilt: float, message: np.ndarray, 
             total += row[after]
         for after in range(len(row) if total else 0):
             row[after] /= total
-        logs[lines] = top + math.log(total) if total else -np.inf
+        chain.messages[chain.starts[step, j] + lines] = top + math.log(total) if total else -np.inf
     return table
 
 
 @jit
-def _messages(chain: _Steps, tilts: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The log weight of all that follows each state, where each state's and type's part starts, and the whole."""
-    starts = (np.cumsum(chain.sizes) - chain.sizes.ravel()).reshape(chain.sizes.shape)
-    messages = np.zeros(chain.sizes.sum())
+def _pass_messages(chain: _Steps) -> None:
     for step in range(len(chain.kinds) - 1, -1, -1):
         for j in range(len(chain.masses)):
             if chain.sizes[step, j] == chain.sizes[step + 1, j] == 1 and not chain.counts[step, j]:
-                messages[starts[step, j]] = messages[starts[step + 1, j]]
+                chain.messages[chain.starts[step, j]] = chain.messages[chain.starts[step + 1, j]]
             else:
-                _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], messages[starts[step, j] :])
-    return messages, starts, messages[: len(chain.masses)].sum()
+                _onward(chain, step, j)
 
 
 @jit
-def _mean_levels(
-    chain: _Steps, tilts: np.ndarray, messages: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _mean_levels(chain: _Steps) -> tuple[np.ndarray, np.ndarray]:
     """The mean level in each state, and each type's chance there of as many lines as it has room for."""
-    levels = np.zeros(len(tilts))
+    levels = np.zeros(len(chain.sizes))
     at_edge = np.zeros(chain.sizes.shape)
-    unused = np.empty(chain.sizes.max())
     for j in range(len(chain.masses)):
         chances = np.ones(1)
         for step in range(len(chain.kinds)):
             if chain.sizes[step, j] == chain.sizes[step + 1, j] == 1:
                 continue
-            chances = np.dot(chances, _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], unused))
+            chances = np.dot(chances, _onward(chain, step, j))
             for lines in range(len(chances)):
                 levels[step + 1] += lines * chances[lines]
             at_edge[step + 1, j] = chances[-1]
@@ -308,20 +308,10 @@ def _mean_levels(
 
 
 @jit
-def _draw(
-    chain: _Steps,
-    step: int,
-    tilts: np.ndarray,
-    messages: np.ndarray,
-    starts: np.ndarray,
-    alive: np.ndarray,
-    lines: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
+def _draw(chain: _Steps, step: int, alive: np.ndarray, lines: np.ndarray, rng: np.random.Generator) -> None:
     """Take every particle through a step."""
-    unused = np.empty(chain.sizes.max())
     for place, j in enumerate(alive):
-        table = _onward(chain, step, j, tilts[step + 1], messages[starts[step + 1, j] :], unused)
+        table = _onward(chain, step, j)
         for before in range(len(table)):
             for after in range(1, table.shape[1]):
                 table[before, after] += table[before, after - 1]

@@ -18,6 +18,7 @@ from fvagents.inference.series.search import DOMINANCE, LARGEST_S, N, Profiles, 
 from fvagents.theory.numerics.law import numbers
 
 Values = float | np.ndarray
+Limits = tuple[Values, Values]
 _ROWS_SHOWN = 20
 _HARDLY_KNOWN = 10  # the ratio of the limits of n
 
@@ -33,6 +34,18 @@ class SelectionFit:
     Attributes:
         table: A DataFrame with a row for each locus. Its `error` bounds the grid's error in the log likelihood.
         level: The level of the intervals.
+        s: The selection coefficient, for a generation.
+        s_interval: The lower and the upper limit of s.
+        p_value: The likelihood-ratio test of s = 0. It is below 1 − `level` when the interval leaves out 0.
+        fit_p_value: The test that one constant s and this n explain the counts; NaN if n comes from the locus alone.
+        n: The gene copies in the population, as given or estimated. It is one number unless n was "each". Of a size
+            that changes, it is the harmonic mean.
+        n_interval: The limits of n, or None if n was given.
+        dominance: h, as given or estimated; None for haploids.
+        dominance_interval: The limits of h, or None if it was not estimated.
+        log_likelihood: The log likelihood at the estimates, with the binomial coefficients. The default start has no
+            finite mass, and is scaled to have the density 1 at x = ½.
+        note: Why a locus has no estimate, only a bound, or a bad fit. It is empty for the others.
     """
 
     table: pd.DataFrame
@@ -44,6 +57,22 @@ class SelectionFit:
     _shares_n: bool
     _n_source: str  # "given", "each", or the loci behind a shared n, in words
 
+    def __post_init__(self) -> None:
+        table = self.table
+        found = table.iloc[0].to_dict() if self._single else {name: table[name].to_numpy() for name in table}
+        if self._shares_n:
+            found |= {name: float(np.fmax.reduce(found[name], None)) for name in ("n", "n_low", "n_high")}
+        self.s: Values = found["s"]
+        self.s_interval: Limits = found["s_low"], found["s_high"]
+        self.p_value: Values = found["p_value"]
+        self.fit_p_value: Values = found["fit_p_value"]
+        self.n: Values = found["n"]
+        self.n_interval: Limits | None = None if self._n_source == "given" else (found["n_low"], found["n_high"])
+        self.dominance: Values | None = found.get("dominance", self._profiles.dominance)
+        self.dominance_interval = (found["dominance_low"], found["dominance_high"]) if "dominance" in found else None
+        self.log_likelihood: Values = found["log_likelihood"]
+        self.note: str | np.ndarray = found["note"]
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -54,62 +83,6 @@ class SelectionFit:
             locus = list(self.table.index).index(locus)
         row = [range(len(self))[locus]]
         return replace(self, table=self.table.iloc[row], _points=self._points[row], _loci=self._loci[row], _single=True)
-
-    @property
-    def s(self) -> Values:
-        """The selection coefficient, for a generation."""
-        return self._column("s")
-
-    @property
-    def s_interval(self) -> tuple[Values, Values]:
-        """The lower and the upper limit of s."""
-        return self._column("s_low"), self._column("s_high")
-
-    @property
-    def p_value(self) -> Values:
-        """The likelihood-ratio test of s = 0. It is below 1 − `level` when the interval leaves out 0."""
-        return self._column("p_value")
-
-    @property
-    def fit_p_value(self) -> Values:
-        """The test that one constant s and this n explain the counts. It is NaN if n comes from the locus alone."""
-        return self._column("fit_p_value")
-
-    @property
-    def n(self) -> Values:
-        """The gene copies in the population, as given or estimated. It is one number unless n was "each".
-
-        Of a size that changes, it is the harmonic mean.
-        """
-        return self._size("n")
-
-    @property
-    def n_interval(self) -> tuple[Values, Values] | None:
-        """The limits of n, or None if n was given."""
-        return None if self._n_source == "given" else (self._size("n_low"), self._size("n_high"))
-
-    @property
-    def dominance(self) -> Values | None:
-        """h, as given or estimated; None for haploids."""
-        return self._column("dominance") if "dominance" in self.table else self._profiles.dominance
-
-    @property
-    def dominance_interval(self) -> tuple[Values, Values] | None:
-        """The limits of h, or None if it was not estimated."""
-        return (self._column("dominance_low"), self._column("dominance_high")) if "dominance" in self.table else None
-
-    @property
-    def log_likelihood(self) -> Values:
-        """The log likelihood at the estimates, with the binomial coefficients.
-
-        The default start has no finite mass, and is scaled to have the density 1 at x = ½.
-        """
-        return self._column("log_likelihood")
-
-    @property
-    def note(self) -> str | np.ndarray:
-        """Why a locus has no estimate, only a bound, or a bad fit. It is empty for the others."""
-        return str(self.table["note"].iloc[0]) if self._single else self.table["note"].to_numpy()
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -193,12 +166,6 @@ class SelectionFit:
 
     def _repr_html_(self) -> str:
         return report.as_html(self._report())
-
-    def _column(self, name: str) -> Values:
-        return float(self.table[name].iloc[0]) if self._single else self.table[name].to_numpy()
-
-    def _size(self, name: str) -> Values:
-        return float(self.table[name].max()) if self._shares_n else self._column(name)
 
     def _report(self) -> list[report.Part]:
         data = self._profiles.data
