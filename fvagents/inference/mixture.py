@@ -20,6 +20,8 @@ from fvagents.theory.measures.atoms import as_atoms, joined
 from fvagents.theory.measures.weights import dirichlet, sticks
 from fvagents.theory.numerics.law import Seed, generator, numbers
 
+_Learn = Callable[[NormalClusters, np.ndarray, np.random.Generator], NormalClusters] | None
+
 _VISITS_A_CALL = 20_000  # Python hears Ctrl-C between calls
 _CELLS_A_CALL = 50_000
 _SWEEPS_BETWEEN_PRIORS = 5
@@ -277,7 +279,8 @@ class MixturePosterior:
                 weights = np.append(shares[:-1], shares[-1] * unseen)
                 roots, offsets, heights = _draw_normals(drawn, labels, len(weights), rng)
                 for part in np.array_split(np.arange(len(weights)), 1 + len(weights) * asked.size // _CELLS_A_CALL):
-                    gaps = roots[part] @ asked.T - offsets[part, :, None]
+                    with np.errstate(over="ignore", invalid="ignore"):  # x may be infinite
+                        gaps = roots[part] @ asked.T - offsets[part, :, None]
                     density += (weights * heights)[part] @ np.exp(-np.einsum("cax,cax->cx", gaps, gaps) / 2)
                 report(draw + 1)
         low, high = np.quantile(densities, [outside, 1 - outside], axis=0) / unit
@@ -309,7 +312,7 @@ class MixturePosterior:
 
 
 def _draw_partitions(
-    model: NormalMixture | Mixture, clusters: Any, draws: int, burn_in: int, thin: int, rng: Seed, learn: Any = None
+    model: NormalMixture | Mixture, clusters: Any, draws: int, burn_in: int, thin: int, rng: Seed, learn: _Learn = None
 ) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """Each draw's labels, θ and base law. `learn(clusters, labels, rng)` redraws that law after every few sweeps."""
     n = len(clusters.points)

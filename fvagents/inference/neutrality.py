@@ -268,8 +268,9 @@ def _monte_carlo(
         raise InputError(f"{draws:,} draws of {k:,} types among {n:,} items would take too long; {remedy}")
     # Entry [j, d] is log(|s(j+d, j)| / (j+d-1)!), the weight of j marks among the first j+d places.
     table = np.zeros((min(k, tabled) + 1, min(n - k, tabled - 1) + 1))
+    log_places = np.log(np.arange(1, sum(table.shape)))
     for j in range(2, len(table)):
-        table[j] = np.logaddexp.accumulate(table[j - 1] - np.log(j - 1 + np.arange(table.shape[1])))
+        np.logaddexp.accumulate(table[j - 1] - log_places[j - 2 :][: table.shape[1]], out=table[j])
     marks = np.arange(max(1, tabled - (n - k)), min(k, tabled) + 1)
     log_chances = table[marks, tabled - marks] + marks * math.log(theta)
     keep = np.zeros(len(table))
@@ -320,7 +321,7 @@ def _sample(
         above = lowest
         for mark_number in range(marks, 0, -1):
             level = table[mark_number, unmarked] - rng.standard_exponential()
-            unmarked = np.searchsorted(table[mark_number, :unmarked], level)
+            unmarked = _first_above(table, mark_number, unmarked, level)
             block = above - (mark_number + unmarked)
             above -= block
             if block > 1:
@@ -328,3 +329,20 @@ def _sample(
                 pairs += block * (block - 1)
         _tally(sums, 1.0, logs, pairs, observed)
     return sums
+
+
+@inline
+def _first_above(table: np.ndarray, row: int, high: int, level: float) -> int:
+    """The first entry of a rising row, up to `high`, that reaches the level. It is mostly near `high`."""
+    reach = 1
+    while high >= reach and table[row, high - reach] >= level:
+        high -= reach
+        reach *= 4
+    low = max(high - reach, -1)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if table[row, middle] >= level:
+            high = middle
+        else:
+            low = middle
+    return high

@@ -100,3 +100,10 @@ def test_the_quick_tails_of_a_fit_agree_with_sampling(alpha, theta, n):
 def test_the_quick_tails_of_the_most_extreme_counts(sizes, side):
     assert neutrality.slatkin_tail(Spectrum(sizes), side) < 1e-40
     assert neutrality.slatkin_tail(Spectrum(sizes), -side) == 1
+
+
+def test_an_exact_tail_keeps_its_digits_however_small():
+    # One block of 31 is the only list of counts this uneven. It has k orders, and 30 pairs have nearly all the weight.
+    k = 10**11
+    expected = float(Fraction(k, 31) / Fraction(math.comb(k, 30), 2**30))
+    assert neutrality_tests(Spectrum({1: k - 1, 31: 1})).slatkin.p_uneven == pytest.approx(expected, rel=1e-7, abs=0)

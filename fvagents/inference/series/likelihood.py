@@ -66,7 +66,7 @@ class AlleleCounts:
         varies = counts.any(axis=2) & (counts < sizes).any(axis=2)
         self._counted = np.asarray(varies if self.start is None else sizes.any(axis=2))
         if self.same_start:
-            self._counted[:] = np.arange(counts.shape[1]) == 0  # It takes in the others.
+            self._counted[:] = np.arange(counts.shape[1]) == 0  # The first replicate takes in the others.
         # The likelihood is carried from knot to knot. Those at which only the size changes have the column -1.
         knots, ratios = self.history.between(generations)
         gaps = np.diff(knots, prepend=knots[0])
@@ -236,7 +236,7 @@ class AlleleCounts:
             first = self.first[loci[part]].ravel()
             future = np.ones((len(codes), len(start)))
             begun = np.empty_like(future)
-            logs = scales[part].ravel()
+            logs = scales[part].ravel()  # a view, which the kernels add to
             for columns, gaps, ratio in reversed(self._stretches):
                 future = _backward(future, logs, begun, codes, chances, first, columns, gaps, moves[ratio])
             if self.same_start:
@@ -244,7 +244,7 @@ class AlleleCounts:
             totals[part] = (begun @ start).reshape(-1, replicates)
         counted = self._counted[loci]
         scales += np.log(np.maximum(np.abs(totals), 1e-300))
-        return scales.sum(axis=1, where=counted), (totals > 1e-300).all(axis=1, where=counted)
+        return scales.sum(axis=1, where=counted), np.all(totals > 1e-300, axis=1, where=counted)
 
     def _table(self, codes: np.ndarray, grid: FrequencyGrid) -> tuple[np.ndarray, np.ndarray]:
         """These samples' rows in a table of their chances, and that table."""

@@ -14,7 +14,7 @@ from benchmarks import calibration
 from fvagents import InputError
 from fvagents._support import interrupts
 from fvagents.inference import fit_selection
-from fvagents.inference.series import diffusion, selection
+from fvagents.inference.series import diffusion, likelihood, selection
 
 # Two coat-colour alleles in ancient horses (Ludwig et al. 2009), at five years a generation.
 HORSE_TIMES = -np.array([20000, 13100, 3700, 2800, 1100, 500]) / 5
@@ -401,3 +401,18 @@ def test_bad_input_is_refused(arguments, message):
 def test_a_bad_pool_is_refused(pool):
     with pytest.raises(InputError, match="pool must"):
         fit_selection([0, 1], [1, 2], 10, 100, pool=pool)
+
+
+def test_a_shared_size_is_one_number_and_a_locus_has_plain_values():
+    rows = [COUNTS, [0, 0, 0, 0]]
+    shared, each = fit_selection(TIMES, rows, SIZES), fit_selection(TIMES, rows, SIZES, "each")
+    assert (shared.n, shared.n_interval) == (each.n[0], each[0].n_interval) and math.isnan(each.n[1])
+    assert {type(value) for value in (shared.n, each[0].s, each[0].n, *each[0].s_interval)} == {float}
+    assert (each[0].note, each.dominance, each.dominance_interval) == ("", None, None)
+
+
+@pytest.mark.parametrize("cells", [0, 500])
+def test_chances_that_are_too_many_to_keep_give_the_same_fit(monkeypatch, cells):
+    expected = fit_selection(TIMES, COUNTS, SIZES, initial=0.1)
+    monkeypatch.setattr(likelihood, "_MOST_CELLS_KEPT", cells)
+    assert fit_selection(TIMES, COUNTS, SIZES, initial=0.1).s_interval == pytest.approx(expected.s_interval)
