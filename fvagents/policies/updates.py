@@ -108,12 +108,9 @@ class Updating(Scheduler):
 
     def _check_weights(self, selection: Selection, n: int, most_weight: float) -> None:
         if not isinstance(self.update, Fermi):
-            self._check_linear_weights(selection, n, most_weight)
+            super()._check_weights(selection, n, most_weight)
         elif isinstance(selection, Game) and selection.intensity != 1:
             raise InputError("Fermi compares plain payoffs, and its beta is the intensity; leave the game's out")
-
-    def _check_linear_weights(self, selection: Selection, n: int, most_weight: float) -> None:
-        selection._check(n, most_weight)
 
     def _rates(self, model: "Model", k: int) -> Rates:
         rule, low, high = self._sampler(model)

@@ -26,7 +26,7 @@ def start_table(s: CoreState, codes: np.ndarray, allele_of: np.ndarray) -> None:
     s.code[:k] = codes
     s.k = k
     _index(s, room)
-    _count_carriers(s.address)
+    recount(s.address)
 
 
 def widen_table(s: CoreState) -> None:
@@ -56,10 +56,21 @@ def _rehash(address: int, room: int) -> None:
 
 
 @kernel
-def _count_carriers(address: int) -> None:
+def recount(address: int) -> None:
+    """Count the carriers of each type anew, and let go of the types that have none."""
     s = state_at(address)
+    for i in range(s.k):
+        s.count[s.alleles[i]] = 0
     for agent in range(s.n):
         s.count[s.allele_of[agent]] += 1
+    _release_extinct(s)
+
+
+@inline
+def _release_extinct(s: CoreState) -> None:
+    for i in range(s.k - 1, -1, -1):
+        if s.count[s.alleles[i]] == 0:
+            release(s, s.alleles[i])
 
 
 @inline
@@ -194,9 +205,7 @@ def link_all(address: int) -> None:
         for agent in range(s.n):
             if s.count[s.allele_of[agent]] == 0:
                 s.allele_of[agent] = find(s, code_of(s, agent))
-        for i in range(s.k - 1, -1, -1):
-            if s.count[s.alleles[i]] == 0:
-                release(s, s.alleles[i])
+        _release_extinct(s)
     s.has_unlinked = False
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fvagents._support.compiled import inline, piece
-from fvagents.state.machine import either
+from fvagents.state.machine import bisect
 from fvagents.state.record import CoreState, Part, StoredInt
 from fvagents.state.struct import SHARED, Codes, Hook, Indices, Reals, Stored, lay_out
 
@@ -56,15 +56,7 @@ def deme_of(s: CoreState, agent: int) -> int:
     if not s.demes:
         return 0
     d = demes_at(s.demes)
-    if s.leaping:
-        return d.deme
-    low = 0
-    left = d.count
-    while left > 1:
-        half = left // 2
-        low = either(d.deme_first[low + half] > agent, low, low + half)
-        left -= half
-    return low
+    return d.deme if s.leaping else bisect(d.deme_first, 1, d.count, agent)
 
 
 @inline

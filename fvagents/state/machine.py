@@ -6,6 +6,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from fvagents._support.compiled import inline
+
 
 @intrinsic
 def either(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -17,6 +19,17 @@ def either(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
         return chosen
 
     return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@inline
+def bisect(ends: Any, first: int, width: int, value: float) -> int:
+    """In which of `width` intervals a value lies, by their upper ends from `ends[first]` on. It takes no branch."""
+    low = 0
+    while width > 1:
+        half = width >> 1
+        low = either(ends[first + low + half - 1] > value, low, low + half)
+        width -= half
+    return low
 
 
 @intrinsic
@@ -111,20 +124,18 @@ def emit_python_call(context: Any, builder: Any, address: Any, numbers: list[Any
     return builder.load(value)
 
 
+def _emit_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return emit_python_call(context, builder, args[0], args[1:], signature.return_type)
+
+
 @intrinsic
 def call_python(typing_context: Any, address: Any, one: Any, other: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_python_call(context, builder, args[0], args[1:], types.int64)
-
-    return types.int64(types.int64, types.int64, types.int64), emit
+    return types.int64(types.int64, types.int64, types.int64), _emit_call
 
 
 @intrinsic
 def call_python_for_real(typing_context: Any, address: Any, one: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_python_call(context, builder, args[0], args[1:], types.float64)
-
-    return types.float64(types.int64, types.int64), emit
+    return types.float64(types.int64, types.int64), _emit_call
 
 
 @intrinsic

@@ -12,7 +12,7 @@ from numpy import uint64
 
 from fvagents._support.compiled import inline, piece
 from fvagents.state.kinds import COPY, EVENT_KINDS, among
-from fvagents.state.machine import either
+from fvagents.state.machine import bisect
 from fvagents.state.record import CoreState
 from fvagents.state.struct import Reals, Words
 
@@ -181,14 +181,7 @@ def draw_from_row(s: CoreState, cumulative: Reals, row: int, width: int) -> int:
 @inline
 def draw_from_part(s: CoreState, cumulative: Reals, first: int, width: int) -> int:
     """An index drawn from so many cumulative chances, counted from the first."""
-    u = uniform(s)
-    low = 0
-    left = width
-    while left > 1:
-        half = left // 2
-        low = either(cumulative[first + low + half - 1] > u, low, low + half)
-        left -= half
-    return low
+    return bisect(cumulative, first, width, uniform(s))
 
 
 def cumulate(chances: np.ndarray) -> np.ndarray:

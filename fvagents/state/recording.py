@@ -14,7 +14,7 @@ from fvagents._support.compiled import inline, kernel, piece
 from fvagents.state.alleles import code_of
 from fvagents.state.demes import DemesState, deme_of, demes_at
 from fvagents.state.kinds import DEATH_NODE, FOUNDER_NODE, MIGRATION_NODE, REDRAW_NODE, SAMPLE_NODE
-from fvagents.state.machine import prefetch
+from fvagents.state.machine import bisect, prefetch
 from fvagents.state.record import NOBODY, CoreState, Part, state_at
 from fvagents.state.struct import SHARED, Bytes, Codes, Indices, Reals, Stored, lay_out
 
@@ -198,22 +198,13 @@ def _identity_of(s: CoreState, agent: int) -> int:
 def record_sample(address: int, agent: int) -> None:
     """Remember an agent as it is now, unless that has been done."""
     s = state_at(address)
-    if not _is_remembered(s, agent):
+    tip = s.tip[agent]
+    mark = bisect(s.mark_node, 0, s.marks, tip - 1)
+    is_own_sample = s.mark_node[mark] == tip and s.mark_kind[mark] == SAMPLE_NODE and s.mark_code[mark] == agent
+    if not (is_own_sample and s.node_time[tip] == s.t):
         record_mark(s, agent, SAMPLE_NODE, agent)
         if s.log:
             log_event(s, SAMPLE_NODE, agent, NOBODY)
-
-
-@inline
-def _is_remembered(s: CoreState, agent: int) -> bool:
-    tip = s.tip[agent]
-    low = 0
-    high = s.marks - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if s.mark_node[middle] < tip else (low, middle)
-    is_own_sample = s.mark_node[low] == tip and s.mark_kind[low] == SAMPLE_NODE and s.mark_code[low] == agent
-    return is_own_sample and s.node_time[tip] == s.t
 
 
 @kernel

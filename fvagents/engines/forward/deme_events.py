@@ -2,11 +2,10 @@
 
 from numpy import uint64
 
-from fvagents._support.compiled import inline, kernel, piece, plug_in
+from fvagents._support.compiled import inline, piece, plug_in
 from fvagents.forces.weights import draw_partner, open_event
 from fvagents.model.structure import ALL_BIRTHS, ANY_OTHER
 from fvagents.state import kinds, random, recording, schedule
-from fvagents.state.alleles import release
 from fvagents.state.changes import change_type
 from fvagents.state.demes import DemesState, deme_of, demes_at, size_of
 from fvagents.state.kinds import CANDIDATE, COPY, MIGRATION, MUTATION, NET_CANDIDATE, RECOMBINATION
@@ -166,16 +165,3 @@ def mark_migrant(address: int) -> None:
     if d.migrating and s.has_tree:
         recording.record_mark(s, s.victim, kinds.MIGRATION_NODE, d.source_deme)
     d.migrating = False
-
-
-@kernel
-def recount(address: int) -> None:
-    """Count the carriers of each type anew, and let go of the types that have none."""
-    s = state_at(address)
-    for i in range(s.k):
-        s.count[s.alleles[i]] = 0
-    for agent in range(s.n):
-        s.count[s.allele_of[agent]] += 1
-    for i in range(s.k - 1, -1, -1):
-        if s.count[s.alleles[i]] == 0:
-            release(s, s.alleles[i])

@@ -186,7 +186,7 @@ def _decide(address: int) -> int:
     w = selection_at(s.selection)
     if s.leaping:
         return weights.net_outcome(s)
-    if w.form == weights.EACH_TIME and not (is_set(s.on_birth)):
+    if w.form == weights.EACH_TIME and not is_set(s.on_birth):
         _recall(s, c, s.parent, 0)
         _recall(s, c, s.victim, 1)
     parents = weights.agent_weight(s, s.parent, s.partner, 0)
@@ -381,7 +381,9 @@ def _compare(s: CoreState, c: Comparisons, source: int, has_tree: bool, crowded:
         if rarely(not _surely_stands(s.chance[j], parents, victims, in_logs)):
             if np.isnan(parents + victims):
                 break
-            is_diploid = _is_diploid(s, selection) if source == _LOG_BY_DEME else diploid
+            is_diploid = diploid
+            if source == _LOG_BY_DEME:
+                is_diploid = selection_at(demes_at(s.demes).selections[selection]).partner_rule != NO_PARTNER
             winner = _winner(s.chance[j], parents, victims, in_logs, is_diploid)
             if winner == VICTIM:
                 victim, parent = parent, victim
@@ -399,11 +401,6 @@ def _compare(s: CoreState, c: Comparisons, source: int, has_tree: bool, crowded:
             break
     schedule.note_played(s, j, t, rejected)
     return extinct
-
-
-@inline
-def _is_diploid(s: CoreState, selection: int) -> bool:
-    return selection_at(demes_at(s.demes).selections[selection]).partner_rule != NO_PARTNER
 
 
 @inline

@@ -9,9 +9,9 @@ from fvagents._support.errors import InputError
 from fvagents._support.interrupts import interrupts
 from fvagents.engines import individuals
 from fvagents.engines.answers import Listener
-from fvagents.engines.forward import deme_events, demes
+from fvagents.engines.forward import demes
 from fvagents.model.structure import NO_SOURCES, REROUTE, RESIZE, SPARE
-from fvagents.state import kinds, recording, schedule
+from fvagents.state import alleles, kinds, recording, schedule
 from fvagents.state.demes import DemesState
 from fvagents.state.record import CoreState
 from fvagents.state.recording import LogState
@@ -51,7 +51,9 @@ def resize(engine: "Engine", sizes: dict[int, int], listener: Listener | None) -
     for deme, size in sizes.items():
         if size != engine.sizes[deme]:
             let_size_vary(engine)
-            _tell_of_births(listener, *_resize(engine, deme, size, NO_SOURCES, listener))
+            children, parents = _resize(engine, deme, size, NO_SOURCES, listener)
+            if listener is not None:
+                listener.all_born(children, parents, parents)
 
 
 def make_next_change(engine: "Engine", listener: Listener | None) -> None:
@@ -67,7 +69,8 @@ def make_next_change(engine: "Engine", listener: Listener | None) -> None:
     else:
         children, parents = _pulse(engine, deme, row, listener)
     engine.demography_made += 1
-    _tell_of_births(listener, children, parents)
+    if listener is not None:
+        listener.all_born(children, parents, parents)
 
 
 def _resize(engine: "Engine", deme: int, size: int, row: int, listener: Listener | None) -> tuple[np.ndarray, ...]:
@@ -80,7 +83,8 @@ def _resize(engine: "Engine", deme: int, size: int, row: int, listener: Listener
     gain = size - sizes.item(deme)
     dying = first + np.sort(rng.choice(end - first, -gain, replace=False)) if gain < 0 else _NONE
     parents = _draw_parents(engine, deme, row, gain) if gain > 0 else _NONE
-    _tell_of_deaths(listener, dying)
+    if listener is not None:
+        listener.all_dying(dying)
     with interrupts:
         sizes[deme] = size
         if s.log:
@@ -105,7 +109,8 @@ def _pulse(engine: "Engine", deme: int, row: int, listener: Listener | None) -> 
     first, end = d.deme_first[deme : deme + 2].tolist()
     children = first + np.flatnonzero(engine.generator("sizes").random(end - first) < d.row_total[row])
     parents = _draw_parents(engine, deme, row, len(children)) if len(children) else _NONE
-    _tell_of_deaths(listener, children)
+    if listener is not None:
+        listener.all_dying(children)
     with interrupts:
         start_afresh(engine)
         individuals.give_births(engine, parents, children)
@@ -140,7 +145,7 @@ def rearrange(engine: "Engine", sources: np.ndarray) -> None:
     s.n = len(sources)
     s.allele_of = allele_of
     s.changes += 1
-    deme_events.recount(s.address)
+    alleles.recount(s.address)
     if tip is not None:
         s.tip = tip
 
@@ -156,13 +161,3 @@ def start_afresh(engine: "Engine") -> None:
     if s.has("heir_of"):
         s.heir_of = np.arange(s.n, dtype=np.int32)
     engine.reschedule(s.k)
-
-
-def _tell_of_deaths(listener: Listener | None, dying: np.ndarray) -> None:
-    if listener is not None:
-        listener.all_dying(dying)
-
-
-def _tell_of_births(listener: Listener | None, children: np.ndarray, parents: np.ndarray) -> None:
-    if listener is not None:
-        listener.all_born(children, parents, parents)

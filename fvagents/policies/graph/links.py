@@ -9,7 +9,7 @@ from numpy import uint64
 
 from fvagents._support.compiled import inline
 from fvagents.policies.graph.families import Edges
-from fvagents.state.machine import either
+from fvagents.state.machine import bisect
 from fvagents.state.random import to_uniform
 from fvagents.state.struct import Codes, Reals
 
@@ -112,15 +112,8 @@ def _filled(matrix: "csr_array") -> "csr_array":
 @inline
 def pick(first: Codes, cumulative: Reals, weighted: int, row: int, u: float) -> int:
     """The edge of a row that a uniform number chooses."""
-    low = first[row]
-    left = first[row + 1] - first[row]
-    if not weighted:
-        return low + int(u * left)
-    while left > 1:
-        half = left >> 1
-        low = either(cumulative[low + half - 1] > u, low, low + half)
-        left -= half
-    return low
+    degree = first[row + 1] - first[row]
+    return first[row] + (bisect(cumulative, first[row], degree, u) if weighted else int(u * degree))
 
 
 @inline

@@ -18,7 +18,7 @@ from fvagents.policies.base import Streams
 from fvagents.policies.graph import parents
 from fvagents.policies.graph.families import Edges, Graph, Space, edge_list
 from fvagents.policies.graph.links import BIRTH_DEATH, DEATH_BIRTH, links_of
-from fvagents.policies.updates import Update, Updating
+from fvagents.policies.updates import Fermi, Update, Updating
 from fvagents.state.record import CoreState
 from fvagents.tables.edge_lists import OPTIONS, names_a_file
 
@@ -135,9 +135,9 @@ class OnGraph(Updating):
         weights = 1 - selection.intensity + np.outer(self._scales(selection, n), selection._extremes)
         return float(weights.min()), float(weights.max())
 
-    def _check_linear_weights(self, selection: Selection, n: int, most_weight: float) -> None:
-        if not _is_summed(selection):
-            return super()._check_linear_weights(selection, n, most_weight)
+    def _check_weights(self, selection: Selection, n: int, most_weight: float) -> None:
+        if isinstance(self.update, Fermi) or not _is_summed(selection):
+            return super()._check_weights(selection, n, most_weight)
         selection._check_bounded()
         for weight in self._weight_range(selection, n):
             checks.number("each weight 1 − w + w·(the sum of the payoffs)", weight, least=0, most=most_weight)
