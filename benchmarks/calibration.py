@@ -118,6 +118,15 @@ DESIGNS = (
     Design("dominance estimated, n = 1000", 1000, 0.06, dominance=0.5, loci=3000, options={"dominance": "fit"}),
     Design("n = 1000 estimated at each locus", 1000, 0.03, loci=600, options={"n": "each"}),
 )
+FITTED_H: dict[str, Any] = {"loci": 1000, "options": {"dominance": "fit"}}
+DOMINANCES = (
+    Design("recessive", 1000, 0.1, dominance=0, **FITTED_H),
+    Design("additive, weak", 1000, 0.03, dominance=0.5, **FITTED_H),
+    Design("additive, strong", 1000, 0.2, between(0.05, 0.3), dominance=0.5, **FITTED_H),
+    Design("dominant, from 3%", 1000, 0.1, RARE, dominance=1, **FITTED_H),
+    Design("additive, ten replicates in pools, n = 300", 300, 0.1, spectrum, dominance=0.5, **POOLED | FITTED_H),
+    Design("recessive, n = 100", 100, 0.2, dominance=0, **FITTED_H),
+)
 SHARED_N = (
     Design("common alleles, n = 1000", 1000, 0.02),
     Design("starts of ½, n = 1000", 1000, 0.02, between(0.5, 0.5)),
@@ -157,6 +166,13 @@ def row_of_s(design: Design, scale: float) -> list[str]:
     return [design.name, f"{loci:,}", *cells]
 
 
+def row_of_h(design: Design, scale: float) -> list[str]:
+    loci = max(round(scale * design.loci), 10)
+    table = design.fit(design.s, loci, seed=3).table.dropna(subset="dominance_low")
+    covered = (table["dominance_low"] <= design.dominance) & (design.dominance <= table["dominance_high"])
+    return [design.name, f"{len(table):,}", f"{design.s:g}", _percent(covered.mean())]
+
+
 def shared_n(design: Design, loci: int, seed: int) -> tuple[Any, ...]:
     """The estimate of n and its limits, where a tenth of the loci are selected."""
     rng = np.random.default_rng(seed)
@@ -184,19 +200,25 @@ def _print(cells: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="keep the designs whose names hold one of these")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the loci for s, and the studies for n")
-    parser.add_argument("--only", choices=["s", "n"], help="one of the two tables")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the loci for s and h, and the studies for n")
+    parser.add_argument("--only", choices=["s", "h", "n"], help="one of the three tables")
     asked = parser.parse_args()
 
     def wanted(designs: tuple[Design, ...]) -> list[Design]:
         return [design for design in designs if any(word in design.name for word in asked.words or [""])]
 
-    if asked.only != "n":
+    if asked.only in (None, "s"):
         _print(["Design", "Loci", "p < 0.05", "p < 0.001", "s", "Power", "s covered", "Fit rejected"])
         print("|---" * 8 + "|")
         for design in wanted(DESIGNS):
             _print(row_of_s(design, asked.scale))
-    if asked.only != "s":
+    if asked.only in (None, "h"):
+        print()
+        _print(["Design", "Loci", "s", "h covered"])
+        print("|---" * 4 + "|")
+        for design in wanted(DOMINANCES):
+            _print(row_of_h(design, asked.scale))
+    if asked.only in (None, "n"):
         print()
         _print(["Design", "100 loci: median n", "Covered", "2000 loci: median n", "Covered"])
         print("|---" * 5 + "|")
