@@ -1,22 +1,16 @@
 """A view of one deme."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from mesa.agent import AgentSet
 
 from fvagents._support.errors import InputError
 from fvagents.agents.roster import Roster
+from fvagents.agents.traits import NoSuchName
+from fvagents.engines.census import Census
 from fvagents.engines.readings import STATE, note
 from fvagents.measure import Measure
-
-if TYPE_CHECKING:
-    from fvagents.engines.census import Census
-
-
-class NoSuchDeme(InputError, KeyError):
-    __str__ = InputError.__str__
 
 
 class Deme:
@@ -62,9 +56,9 @@ class Deme:
         return AgentSet(self._roster.caught_up()[members.start : members.stop], self._roster.population.random)
 
     @property
-    def _census(self) -> "Census":
+    def _census(self) -> Census:
         if not self.n:
-            raise NoSuchDeme(f"the deme {self.name!r} has ended")
+            raise NoSuchName(f"the deme {self.name!r} has ended")
         return self._roster.engine.census_of(self._number)
 
     def __repr__(self) -> str:
@@ -81,7 +75,7 @@ class Demes(Mapping[Hashable, Deme]):
         try:
             self._roster.engine.living_deme(name, "demes[...]")
         except InputError as error:
-            raise NoSuchDeme(str(error)) from None
+            raise NoSuchName(str(error)) from None
         return Deme(self._roster, name)
 
     def __iter__(self) -> Iterator[Hashable]:

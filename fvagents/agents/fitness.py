@@ -48,23 +48,7 @@ class Fitnesses:
         self.agent_class = roster.agent_class
 
     def of_everyone(self) -> np.ndarray:
-        return readings.fitness_from(self.engine, self._of_everyone)  # type: ignore[arg-type,return-value]
-
-    def _of_everyone(self) -> np.ndarray:
-        engine = self.engine
-        if (selection := engine.model.selection) is None:
-            return np.ones(engine.n)
-        if self._share_an_attribute():
-            return selection._fitness(self.attributes(), np.ones(engine.n), engine.model.scale)
-        if len(engine.model.demes) > 1 or isinstance(selection, SelectionByDeme):
-            return np.fromiter(map(self._of, range(engine.n)), float, engine.n)
-        if census.plays_neighbours(engine):
-            return census.fitness_among_neighbours(engine, 0, engine.n)
-        return engine.census.by_agent(engine.census.fitness())
-
-    def _share_an_attribute(self) -> bool:
-        selection = self.engine.model.selection
-        return selection is not None and selection._by_attribute and not isinstance(selection, SelectionByDeme)
+        return readings.fitness_from(self.engine, self._of_everyone)
 
     def of(self, agent: int) -> float:
         if has_own_fitness(self.agent_class):
@@ -72,9 +56,19 @@ class Fitnesses:
         return readings.fitness_from(self.engine, self._of, agent)
 
     def mean(self) -> float:
-        if self.engine.model.selection is None:
-            return 1.0
-        return readings.fitness_from(self.engine, self._mean)
+        return 1.0 if self.engine.model.selection is None else readings.fitness_from(self.engine, self._mean)
+
+    def _of_everyone(self) -> np.ndarray:
+        engine = self.engine
+        if (selection := engine.model.selection) is None:
+            return np.ones(engine.n)
+        if selection._by_attribute and not isinstance(selection, SelectionByDeme):
+            return selection._fitness(self.attributes(), np.ones(engine.n), engine.model.scale)
+        if census.plays_neighbours(engine):
+            return census.fitness_among_neighbours(engine, 0, engine.n)
+        if len(engine.model.demes) > 1 or isinstance(selection, SelectionByDeme):
+            return np.fromiter(map(self._of, range(engine.n)), float, engine.n)
+        return engine.census.by_agent(engine.census.fitness())
 
     def _of(self, agent: int) -> float:
         engine = self.engine
@@ -87,30 +81,22 @@ class Fitnesses:
         return engine.census_of(deme).fitness_of(agent)
 
     def _mean(self) -> float:
-        engine = self.engine
-        if engine.model.selection is not None and engine.model.selection._by_type_alone:
-            return engine.census.mean_fitness()
-        if self._share_an_attribute():
+        engine, model = self.engine, self.engine.model
+        assert model.selection is not None
+        if model.selection._by_attribute or census.plays_neighbours(engine):
             return float(self._of_everyone().mean())
-        if len(sizes := engine.sizes.tolist()) == 1:
-            return self._mean_in(0)
-        return sum(size * self._mean_in(deme) for deme, size in enumerate(sizes) if size) / engine.n
-
-    def _mean_in(self, deme: int) -> float:
-        engine = self.engine
-        if (selection := engine.model._selection_in(deme)) is None:
-            return 1.0
-        if census.plays_neighbours(engine):
-            return float(census.fitness_among_neighbours(engine, 0, engine.n).mean())
-        if not selection._by_attribute:
-            return engine.census_of(deme).mean_fitness()
-        strengths = np.fromiter(map(self.attribute, engine.members(deme)), float)
-        return float(selection._fitness(strengths, np.ones(len(strengths)), engine.model.scale).mean())
+        if model.selection._by_type_alone or not model.demes:
+            return engine.census.mean_fitness()
+        total = 0.0
+        for deme, size in enumerate(engine.sizes.tolist()):
+            total += size * engine.census_of(deme).mean_fitness() if size and model._selection_in(deme) else size
+        return total / engine.n
 
     def attribute(self, agent: int) -> float:
         selection = self.engine.model._selection_in(self.engine.deme_of(agent))
         assert selection is not None
-        carrier = self._roster.everyone()[self.engine.carrier_of(agent)]
+        carriers = self.engine.carriers
+        carrier = self._roster.everyone()[agent if carriers is None else carriers.item(agent)]
         name = selection._strengths
         if name == "fitness" and not has_own_fitness(self.agent_class):
             raise InputError(FITNESS_UNDECLARED)
@@ -130,9 +116,8 @@ class Fitnesses:
         if selection._strengths != "fitness" or has_own_fitness(self.agent_class):
             with suppress(AttributeError, ValueError):
                 values = np.array([*map(operator.attrgetter(selection._strengths), self._roster.everyone())])
-                heirs, carriers = self.engine.heirs()
                 if values.dtype.kind in "iuf" and values.shape == (n,):
-                    values[heirs] = values[carriers]
+                    values = values if self.engine.carriers is None else values[self.engine.carriers]
                     for extreme in (values.min(), values.max()):
                         selection._checked(extreme.item(), selection._strengths)
                     return values.astype(float)

@@ -22,6 +22,7 @@ from fvagents.measure import Measure
 from fvagents.model import units
 
 Collect: TypeAlias = Mapping[str, str | Callable[..., object]] | Sequence[str | Callable[..., object]] | str | None
+Reporter: TypeAlias = Callable[[Any], Any]
 
 STANDARD_COLUMNS = ("t", "k", "heterozygosity", "mean_fitness")
 _AGENT_COLUMNS = ("t", "agent", "Step", "AgentID")
@@ -35,9 +36,9 @@ class History(MesaCollector):
 
     def __init__(self, collect: Collect, collect_agents: Collect) -> None:
         super().__init__()
-        self.model_reporters = _STANDARD_REPORTERS | _reporters("collect", collect, _named_reporter, STANDARD_COLUMNS)
+        self.model_reporters = _STANDARD_REPORTERS | _reporters("collect", collect, STANDARD_COLUMNS)
         self.model_vars: dict[str, list[Any]] = {name: [] for name in self.model_reporters}
-        self.agent_reporters = _reporters("collect_agents", collect_agents, attrgetter, _AGENT_COLUMNS)
+        self.agent_reporters = _reporters("collect_agents", collect_agents, _AGENT_COLUMNS)
         #: The memory that the rows hold, and the least that each further row will add, in bytes.
         self.size = self.row_size = 0
 
@@ -47,33 +48,33 @@ class History(MesaCollector):
         size = certain = _CELL_BYTES * len(self.model_reporters)
         if len(self.model_reporters) > len(row):
             if step == 0:
-                self._prefer_attributes(model)
-            own = [*self.model_reporters.values()][len(row) :]
-            if step == 0:
-                _check_attributes(own, model)
-            values = [_kept(reporter(model), model) for reporter in own]
+                self._look_up_names(model)
+            values = [_kept(reporter(model), model) for reporter in [*self.model_reporters.values()][len(row) :]]
             row += tuple(values)
             size += sum(map(_size_of, values))
             certain += sum(_size_of(value) for value in values if _has_n_items(value, model.n))
-        columns = []
-        agents: Sequence[Individual] = ()
         if self.agent_reporters:
             agents = model.individuals
             columns = [[_kept(report(agent), model) for agent in agents] for report in self.agent_reporters.values()]
             cells = len(agents) * (_AGENT_ROW_BYTES + _CELL_BYTES * len(columns))
-            size = size + cells + len(agents) * sum(_size_of(column[0]) for column in columns)
-            certain = certain + cells
-        self.size = self.size + size
+            size += cells + len(agents) * sum(_size_of(column[0]) for column in columns)
+            certain += cells
+            self.add_step(step, columns, [agent.unique_id for agent in agents])
+        else:
+            self.add_step(step, ())
+        self.size += size
         self.row_size = certain
-        self.add_step(step, columns, [agent.unique_id for agent in agents])
         for column, value in zip(self.model_vars.values(), row, strict=True):
             column.append(value)
 
-    def _prefer_attributes(self, model: Any) -> None:
-        """A subclass that has its own `fst` or `sizes` collects that."""
-        for name, reporter in self.model_reporters.items():
+    def _look_up_names(self, model: Any) -> None:
+        for column, reporter in self.own_reporters()["collect"].items():
+            # A subclass that has its own `fst` or `sizes` collects that.
             if reporter in (collectors.fst, collectors.sizes) and hasattr(model, reporter.__name__):
-                self.model_reporters[name] = attrgetter(reporter.__name__)
+                self.model_reporters[column] = reporter = attrgetter(reporter.__name__)
+            if isinstance(reporter, attrgetter):
+                for name in reporter.__reduce__()[1]:
+                    _check_attribute(name, model)
 
     def check_room(self, steps: float) -> None:
         """Refuse this many more steps if their rows would not fit in memory."""
@@ -88,7 +89,7 @@ class History(MesaCollector):
             self.model_reporters["generation"] = collectors.generation
             self.model_vars["generation"] = [units.generation_of(t, scale) for t in self.model_vars["t"]]
 
-    def own_reporters(self) -> dict[str, dict[str, Callable[[Any], Any]]]:
+    def own_reporters(self) -> dict[str, dict[str, Reporter]]:
         """The reporters that were given as `collect`, and those given as `collect_agents`."""
         own = {name: reporter for name, reporter in self.model_reporters.items() if name not in STANDARD_COLUMNS}
         return {"collect": own, "collect_agents": dict(self.agent_reporters)}
@@ -102,7 +103,7 @@ def agent_rows(collector: mesa.DataCollector, last_steps: int = 0) -> dict[str, 
 
 
 _standard_row = attrgetter(*STANDARD_COLUMNS)
-_STANDARD_REPORTERS: dict[str, Callable[[Any], Any]] = {name: attrgetter(name) for name in STANDARD_COLUMNS}
+_STANDARD_REPORTERS: dict[str, Reporter] = {name: attrgetter(name) for name in STANDARD_COLUMNS}
 
 
 def _kept(value: Any, model: Any) -> Any:
@@ -174,25 +175,18 @@ def _has_n_items(value: Any, n: int) -> bool:
     return len(value) == n if isinstance(value, list | tuple) else hasattr(type(value), "pruned")
 
 
-def _named_reporter(name: str) -> Callable[[Any], Any]:
-    return collectors.READY.get(name) or attrgetter(name)
+def _check_attribute(name: str, model: Any) -> None:
+    if not hasattr(model, name.partition(".")[0]):
+        raise InputError(
+            f"collect names {name!r}, which is neither a ready collector ({', '.join(collectors.READY)}) nor an "
+            f"attribute of the population{checks.suggestion(name, [*collectors.READY, *dir(model)])}. "
+            "A subclass sets its attributes before it calls super().__init__"
+        )
+    if inspect.ismethod(attrgetter(name)(model)):
+        raise InputError(f"collect names {name!r}, which is a method; give the method itself, and not its name")
 
 
-def _check_attributes(reporters: list[Callable[[Any], Any]], model: Any) -> None:
-    for name in [
-        name for reporter in reporters if isinstance(reporter, attrgetter) for name in reporter.__reduce__()[1]
-    ]:
-        if not hasattr(model, name.partition(".")[0]):
-            raise InputError(
-                f"collect names {name!r}, which is neither a ready collector ({', '.join(collectors.READY)}) nor an "
-                f"attribute of the population{checks.suggestion(name, [*collectors.READY, *dir(model)])}. "
-                "A subclass sets its attributes before it calls super().__init__"
-            )
-        if inspect.ismethod(attrgetter(name)(model)):
-            raise InputError(f"collect names {name!r}, which is a method; give the method itself, and not its name")
-
-
-def _as_function(reporter: Any) -> Callable[[Any], Any]:
+def _as_function(reporter: Any) -> Reporter:
     """Mesa also takes a method without arguments, and a list of a function and its arguments."""
     if isinstance(reporter, list):
         return partial(_called, reporter[0], *reporter[1])
@@ -206,9 +200,7 @@ def _called(function: Callable[..., Any], *arguments_and_model: Any) -> Any:
     return function(*arguments_and_model[:-1])
 
 
-def _reporters(
-    field: str, given: Any, by_name: Callable[[str], Any], taken: tuple[str, ...]
-) -> dict[str, Callable[[Any], Any]]:
+def _reporters(field: str, given: Any, taken: tuple[str, ...]) -> dict[str, Reporter]:
     if given is None:
         return {}
     if isinstance(given, str):
@@ -220,16 +212,16 @@ def _reporters(
         given = dict(zip(names, given, strict=True))
     if not isinstance(given, Mapping):
         raise InputError(f"{field} must map column names to functions, or list names; got {given!r:.200}")
+    subject, ready = ("population", collectors.READY) if field == "collect" else ("agent", {})
+    reporters = {}
     for name, reporter in given.items():
         if name in taken:
             raise InputError(f"{field} cannot use the name {name!r}, which its table has already")
         is_call = field == "collect" and isinstance(reporter, list) and len(reporter) == 2 and callable(reporter[0])
         if not isinstance(name, str) or not (callable(reporter) or isinstance(reporter, str) or is_call):
             raise InputError(f"{field}[{name!r}] must be a function or a name; got {reporter!r:.200}")
-    subject = "population" if field == "collect" else "agent"
-    return {
-        name: by_name(item)
-        if isinstance(item, str)
-        else checks.function(f"{field}[{name!r}]", _as_function(item), subject)
-        for name, item in given.items()
-    }
+        if isinstance(reporter, str):
+            reporters[name] = ready.get(reporter) or attrgetter(reporter)
+        else:
+            reporters[name] = checks.function(f"{field}[{name!r}]", _as_function(reporter), subject)
+    return reporters

@@ -1,13 +1,12 @@
-"""The agent."""
+"""The agent, and its cell in a Mesa space."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 import mesa
 
 from fvagents._support.errors import InputError
 from fvagents._support.values import Generations, Parameterised
-from fvagents.agents.places import CellOfAgent
 from fvagents.engines.readings import STATE, note
 from fvagents.model.units import Time
 from fvagents.policies.graph.policy import OnGraph
@@ -33,6 +32,46 @@ class overridable(Generic[Result]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Result:
         return self if instance is None else self._read(instance)  # type: ignore[return-value]
+
+
+class CellOfAgent:
+    """`agent.cell` in a Mesa space. Under any other policy the name is left to the user's class, or to `CellAgent`."""
+
+    def _next(self, agent: Any) -> Any:
+        """What the name would mean without this."""
+        bases = type(agent).__mro__
+        later = bases[bases.index(Individual) + 1 :]
+        return next((vars(base)["cell"] for base in later if "cell" in vars(base)), self)
+
+    def __get__(self, agent: Any, owner: type | None = None) -> Any:
+        if agent is None:
+            return self
+        if (places := _places_of(agent)) is not None:
+            places.occupy(agent.model._roster.agents)
+            return places.cells[agent.index]
+        other = self._next(agent)
+        if "cell" in vars(agent) and (other is self or not hasattr(other, "__set__")):
+            return vars(agent)["cell"]
+        if other is self:
+            raise AttributeError("an agent has a cell only under OnGraph with a Mesa grid or network")
+        return other.__get__(agent, owner) if hasattr(other, "__get__") else other
+
+    def __set__(self, agent: Any, cell: Any) -> None:
+        if _places_of(agent) is not None:
+            raise InputError("under OnGraph an agent keeps its cell; to move a type, set agent.type")
+        if (other := self._next(agent)) is not self and hasattr(other, "__set__"):
+            other.__set__(agent, cell)
+        else:
+            vars(agent)["cell"] = cell
+
+    def __delete__(self, agent: Any) -> None:
+        del vars(agent)["cell"]
+
+
+def _places_of(agent: Any) -> "Places | None":
+    # A subclass may set its own `cell` before it has a model.
+    model = vars(agent).get("model")
+    return None if model is None else model._roster.places
 
 
 class Individual(mesa.Agent, Parameterised):
@@ -187,3 +226,30 @@ class Individual(mesa.Agent, Parameterised):
         if "_index" not in vars(self):
             return f"{type(self).__name__}(removed)"
         return f"{type(self).__name__}(index={self.index}, type={self.type!r})"
+
+
+class Places:
+    """The cells of a population's agents. A space may serve many populations, and holds the one that last used it."""
+
+    def __init__(self, space: Any, n: int, agent_class: type[Individual]) -> None:
+        self.space = space
+        self.cells = list(space)
+        if len(self.cells) != n:
+            raise InputError("the space has gained or lost cells since OnGraph read it; make the policy again")
+        if not isinstance(agent_class.cell, CellOfAgent):
+            raise InputError(
+                f"on a Mesa space each agent has its cell for good, but {agent_class.__name__} defines cell itself; "
+                "subclass Individual alone, or name it first among the bases"
+            )
+
+    def occupy(self, agents: Sequence[Any]) -> None:
+        """Put the agents in their cells, in place of any other population's."""
+        if not agents or agents[-1] in self.cells[-1].agents:
+            return
+        for cell in self.cells:
+            for earlier in [agent for agent in cell.agents if isinstance(agent, Individual)]:
+                cell.remove_agent(earlier)
+        for cell, agent in zip(self.cells, agents, strict=True):
+            if cell.is_full:
+                raise InputError(f"the cell {cell.coordinate!r} is full, and each cell needs room for one individual")
+            cell.add_agent(agent)

@@ -10,12 +10,12 @@ import dataclasses
 import inspect
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, MutableMapping
+from collections.abc import Collection, Iterable, MutableMapping
 from contextlib import suppress
 from enum import Enum
 from functools import cache, cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from fvagents.agents.mesa_versions import AGENT_ATTRIBUTES
 #: Every agent's `__dict__` has these, and they stay with it.
 FIXED_ATTRIBUTES = dict.fromkeys(["_index", *AGENT_ATTRIBUTES])
 
-Answer = TypeVar("Answer")
-
 _SCALARS = frozenset([type(None), bool, int, float, complex, str, bytes, np.float64, np.int64])
 # What these libraries let one hash is a constant or a service, such as a law, a logger or an open file.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "matplotlib"}
@@ -34,6 +32,8 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "ma
 _DEEPEST_HELD = 4
 
 Attributes = dict[str, Any]
+# mypy does not let a function under `cache` take a class.
+_once_for_a_class: Any = cache
 
 
 def own_attributes(agent: object) -> Attributes:
@@ -162,11 +162,6 @@ def _is_constant(value: Any, commons: Commons) -> bool:
         elif kind.__hash__ is None or (_is_plain(kind) and not commons.hold(value)):
             return False
     return True
-
-
-def _once_for_a_class(question: Callable[[Any], Answer]) -> Callable[[Any], Answer]:
-    """`cache`, in a form that mypy lets take a class."""
-    return cache(question)
 
 
 @_once_for_a_class

@@ -100,11 +100,9 @@ def has_scheduled_events(model: mesa.Model) -> bool:
     return len(getattr(model, "_event_list", ())) > 1
 
 
-def restart_numbering(model: mesa.Model) -> None:
-    """Let go of Mesa's count of this model's agents. Mesa 3.3's global table would keep the model alive for ever."""
+def forget_numbering(model: mesa.Model) -> None:
+    """Mesa 3.3 counts each model's agents in a global table, which would keep the model alive for ever."""
     getattr(mesa.Agent, "_ids", {}).pop(model, None)
-    if hasattr(model, "agent_id_counter"):
-        model.agent_id_counter = 1
 
 
 def place_of(agent: mesa.Agent) -> str | None:

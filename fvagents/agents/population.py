@@ -280,7 +280,7 @@ class Population(MesaModel):
     @property
     def engine(self) -> str:
         """Which engine has run: `"events"`, `"leap"` or `"events+leap"`. Before the first step, the one asked for."""
-        return self._simulation.engine_name
+        return "+".join(sorted(self._simulation.engines_used)) or self._simulation.engine_asked
 
     @property
     def _intervened(self) -> bool:
@@ -388,11 +388,9 @@ class Population(MesaModel):
         collector = self.datacollector
         if not collector.agent_reporters:
             raise InputError("this population collects nothing from its agents; build it with collect_agents=[...]")
-        return (
-            pd.DataFrame(agent_rows(collector))
-            if isinstance(collector, History)
-            else collector.get_agent_vars_dataframe()
-        )
+        if isinstance(collector, History):
+            return pd.DataFrame(agent_rows(collector))
+        return collector.get_agent_vars_dataframe()
 
     # Agents, which are made when first asked for
 
@@ -445,10 +443,10 @@ class Population(MesaModel):
             simulation.stepping = True
             try:
                 try:
-                    simulation.step(roster.listener)
+                    ending = simulation.step(roster.listener)
                 finally:
                     roster.settle()
-                if simulation.ending != LOST:
+                if ending != LOST:
                     self.datacollector.collect(self)
             finally:
                 simulation.stepping = False
@@ -487,12 +485,9 @@ class Population(MesaModel):
             >>> pop.measure.to_dict(), pop.stopped_by
             ({'a': 100}, 'fixation')
         """
-        simulation, roster = self._simulation, self._roster
         goal = check_run(self, until, stop, surviving, events)
         self._report_in_units_of(until)
-        running.run(
-            self, simulation, goal, after_step, lambda: Savepoint(self, simulation, roster, standard_attributes())
-        )
+        running.run(self, goal, after_step, lambda: Savepoint(self, standard_attributes()))
         return self
 
     def introduce(self, type: Hashable, deme: Hashable | None = None) -> None:

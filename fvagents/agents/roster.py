@@ -13,10 +13,9 @@ from fvagents._support.errors import InputError, NotKept
 from fvagents._support.interrupts import interrupts
 from fvagents._support.values import is_compiled
 from fvagents.agents.fitness import OWN_FITNESS, Fitnesses, check_selection, computes_strength, has_own_fitness
-from fvagents.agents.individual import FIXED_SIZE, Individual
+from fvagents.agents.individual import FIXED_SIZE, Individual, Places
 from fvagents.agents.inheritance import FIXED_ATTRIBUTES, Commons, estate_of, inherit
-from fvagents.agents.mesa_versions import MesaModel, is_spatial, join_space, leave_space, place_of, restart_numbering
-from fvagents.agents.places import Places
+from fvagents.agents.mesa_versions import MesaModel, forget_numbering, is_spatial, join_space, leave_space, place_of
 from fvagents.agents.traits import layout_of, traits_of
 from fvagents.engines import individuals
 from fvagents.engines.calls import Calls
@@ -53,7 +52,7 @@ def may_differ_by_place(agent_class: type[Individual], model: Model) -> bool:
 
 
 class Roster:
-    """The engine's listener; `answers.Listener` says what its flags mean."""
+    """The agents' side of a step, which the engine knows as its listener."""
 
     def __init__(self, population: Any, simulation: Simulation, agent_class: Any, steps_agents: bool) -> None:
         if agent_class is not Individual:
@@ -65,11 +64,14 @@ class Roster:
         self.agent_class = agent_class
         self._simulation = simulation
         self.fitnesses = Fitnesses(self)
-        self.places = Places.of(simulation.model, agent_class)
+        space = policy.space if isinstance(policy := simulation.model._scheduler, OnGraph) else None
+        self.places = None if space is None else Places(space, simulation.model.n, agent_class)
         self.hooks = hooks_of(agent_class, steps_agents and agent_class.step_every is not None)
         if self.hooks:
             simulation.agents_need = f"{agent_class.__name__} has hooks, which need every event"
         self.agents: tuple[Any, ...] = ()
+        #: Whether users' code acts within a step, which then cannot be undone; whether the agents may have attributes
+        #: besides their traits; and whether their strength is computed from those.
         self.acts = self.has_attributes = self.computes_strength = False
         #: The number of births when the agents last got their attributes.
         self._settled_at: int | None = None
@@ -77,14 +79,13 @@ class Roster:
         self._neighbours: dict[int, tuple[Any, ...]] = {}
         if agent_class is not Individual or simulation.genealogy in _KEEP_LIVES:
             self._take_up_lives(simulation)
-        #: While agents are being made, those that have been so far.
+        #: While agents are being made, those that have been so far, and the index and `unique_id` of the next.
         self._made: list[Individual] | None = None
+        self._next = (0, 1)
         #: The agents whose `on_mutation` is running.
         self._mutating: set[int] = set()
         #: The engine's `identities` when the agents last agreed with them.
         self._identities: np.ndarray | None = None
-        #: The index and the identity of each agent that is being made, where they are not simply counted.
-        self._lacking: list[tuple[int, int]] = []
 
     def _take_up_lives(self, simulation: Simulation) -> None:
         engine, name = self.engine, self.agent_class.__name__
@@ -130,16 +131,11 @@ class Roster:
 
     def _renew(self, make: Callable[[Any], Individual]) -> None:
         """Make the agents that the engine has and the roster lacks, and remove those that it no longer has."""
-        if (identities := self.engine.identities) is None and not self.agents:
-            self.agents = self._make_agents(make, self.engine.n)
-            self._identities = None
-            return
-        known = np.arange(len(self.agents)) if self._identities is None else self._identities
-        old = dict(zip(known.tolist(), self.agents, strict=True))
-        wanted = range(self.engine.n) if identities is None else identities.tolist()
-        self._lacking = [(index, identity) for index, identity in enumerate(wanted) if identity not in old]
-        new = iter(self._make_agents(make, len(self._lacking)))
-        self._lacking = []
+        known = range(len(self.agents)) if self._identities is None else self._identities.tolist()
+        wanted = range(self.engine.n) if self.engine.identities is None else self.engine.identities.tolist()
+        old = dict(zip(known, self.agents, strict=True))
+        lacking = ((index, identity + 1) for index, identity in enumerate(wanted) if identity not in old)
+        new = iter(self._make_agents(make, lacking))
         self._become(tuple([old.pop(identity) if identity in old else next(new) for identity in wanted]), old.values())
         for agent in old.values():
             leave_space(agent)
@@ -162,45 +158,42 @@ class Roster:
         elif self.agents:
             self.everyone()
 
-    def _make_agents(self, make: Callable[[Any], Individual], count: int) -> tuple[Individual, ...]:
-        population = self.population
+    def _make_agents(self, make: Callable[[Any], Individual], lacking: Iterable[tuple[int, int]]) -> list[Individual]:
+        """Make an agent for each pair of an index and a `unique_id`, or else none at all."""
         made = self._made = list[Individual]()
-        restart_numbering(population)
         try:
-            for index in range(count):
-                if make(population) is not (made[index] if len(made) == index + 1 else None):
-                    name = self.agent_class.__name__
+            for count, numbers in enumerate(lacking, start=1):
+                self._next = numbers
+                if make(self.population) is not (made[-1] if len(made) == count else None):
                     raise InputError(
-                        f"{name}.__init__ must call super().__init__(model), once, and make no other agent"
+                        f"{self.agent_class.__name__}.__init__ must call super().__init__(model), once, and make no "
+                        "other agent"
                     )
                 # The newcomers of a change of size have yet to get their attributes.
                 if not self.agents:
                     interrupts.check()
-            return tuple(made)
+            return made
         except BaseException:
             for agent in made:
-                population.deregister_agent(agent)
+                self.population.deregister_agent(agent)
             raise
         finally:
             self._made = None
-            restart_numbering(population)
+            forget_numbering(self.population)
 
     def admit(self, agent: mesa.Agent) -> None:
-        """Give the next index to an agent that is being made. No other agent may join."""
+        """Give its numbers to an agent that is being made. No other agent may join."""
         if self._made is None or not isinstance(agent, Individual):
             raise InputError(FIXED_SIZE)
-        attributes = agent.__dict__
-        attributes.update(FIXED_ATTRIBUTES | attributes, _index=len(self._made))
-        if self._lacking:
-            index, identity = self._lacking[len(self._made)]
-            attributes.update(_index=index, unique_id=identity + 1)
+        index, unique_id = self._next
+        agent.__dict__.update(FIXED_ATTRIBUTES | agent.__dict__, _index=index, unique_id=unique_id)
         self._made.append(agent)
 
     # What agents read
 
     def caught_up(self) -> tuple[Individual, ...]:
         """The agents, for users' code. Within an event that may be a function, which may read their attributes."""
-        if self.has_attributes and self.engine.is_asking and self.engine.has_heirs:
+        if self.has_attributes and self.engine.is_asking and self.engine.carriers is not None:
             self.settle()
             self.engine.keep_step()
         return self.everyone()
@@ -219,9 +212,8 @@ class Roster:
                 raise NotKept("an agent has neighbours only on a graph; give policy=fv.OnGraph(...)")
             first, end = policy._neighbours(self.engine.n)
             everyone = self.everyone()
-            self._neighbours[agent] = tuple(
-                [everyone[other] for other in end[first[agent] : first[agent + 1]].tolist()]
-            )
+            others = end[first[agent] : first[agent + 1]].tolist()
+            self._neighbours[agent] = tuple([everyone[other] for other in others])
         if self.engine.is_asking:
             self.population.individuals  # noqa: B018  (it brings their attributes up to date)
         return self._neighbours[agent]
@@ -273,14 +265,18 @@ class Roster:
 
     def settle(self) -> None:
         """Give each agent the attributes that it has inherited since the last call."""
-        if (agents := self.agents and self.everyone()) and self._settled_at != self.engine.births:
-            heirs, carriers = self.engine.heirs()
-            # A carrier may be an heir too, so all are read before any is changed.
-            estates = [estate_of(agents[carrier].__dict__, self._commons) for carrier in carriers]
-            for heir, estate in zip(heirs, estates, strict=True):
-                inherit(agents[heir].__dict__, estate)
-            self.engine.mark_up_to_date(heirs)
+        agents, carriers = self.agents and self.everyone(), self.engine.carriers
+        if agents and carriers is not None and self._settled_at != self.engine.births:
+            heirs = np.flatnonzero(carriers != np.arange(len(carriers), dtype=np.int32))
+            self._pass_on(carriers[heirs].tolist(), heirs.tolist())
+            carriers[heirs] = heirs
             self._settled_at = self.engine.births
+
+    def _pass_on(self, parents: list[int], heirs: list[int]) -> None:
+        # A parent may be an heir too, so all are read before any is changed.
+        estates = [estate_of(self.agents[parent].__dict__, self._commons) for parent in parents]
+        for heir, estate in zip(heirs, estates, strict=True):
+            inherit(self.agents[heir].__dict__, estate)
 
     def birth_hook(self) -> Callable[[int, int], bool]:
         """What the event loop calls if Python is to see each birth. It returns whether a signal is waiting."""
@@ -307,6 +303,13 @@ class Roster:
             self._places_in_memory = agents, places
         return self._places_in_memory[1]
 
+    def give_births(self, parents: np.ndarray, victims: np.ndarray) -> None:
+        """Births now, all at once, with the agents' hooks."""
+        self.all_dying(victims)
+        with interrupts:
+            rows = individuals.give_births(self.engine, parents, victims)
+        self.all_born(victims, parents, rows)
+
     def all_dying(self, agents: np.ndarray) -> None:
         """Before a change of size, a pulse or several births."""
         self.settle()
@@ -318,27 +321,23 @@ class Roster:
 
     def all_born(self, children: np.ndarray, parents: np.ndarray, rows: np.ndarray) -> None:
         """After those. `rows` are the parents', which differ from their indices if they were replaced too."""
-        calls_hook = "on_birth" in self.hooks
         are_new = bool(self.agents) and self._identities is not self.engine.identities
         hook = self._compiled_hook("on_birth")
-        in_python = calls_hook and hook is None
-        if in_python:
-            self.everyone()
-        agents: Any = self.agents and self.everyone()
+        in_python = "on_birth" in self.hooks and hook is None
+        agents: Any = self.everyone() if in_python or self.agents else ()
         pairs = zip(parents.tolist(), rows.tolist(), strict=True) if in_python else ()
         formers = {row: self._former(agents[parent], row) for parent, row in pairs if row != parent}
         if agents and (self.has_attributes or are_new or not self._simulation.stepping):
-            estates = [estate_of(agents[parent].__dict__, self._commons) for parent in parents.tolist()]
-            for child, parent, estate in zip(children.tolist(), parents.tolist(), estates, strict=True):
-                inherit(agents[child].__dict__, estate)
-                if are_new:
-                    join_space(agents[child], agents[parent])
+            self._pass_on(parents.tolist(), children.tolist())
+        if are_new:
+            for child, parent in zip(children.tolist(), parents.tolist(), strict=True):
+                join_space(agents[child], agents[parent])
         if hook:
             self.engine.calls.call_for_each(hook, children, rows)  # type: ignore[union-attr]
         elif in_python:
             for child, row in zip(children.tolist(), rows.tolist(), strict=True):
                 agents[child].on_birth(formers.get(row) or agents[row])
-        if calls_hook:
+        if "on_birth" in self.hooks:
             individuals.record_births(self.engine, children)
 
     def _former(self, parent: Individual, row: int) -> Individual:
@@ -385,16 +384,16 @@ class Roster:
         births = individuals.checked_births(parents, victims, engine.n, "reproduce")
         engine.intervened |= not self._simulation.stepping
         individuals.note_founders(engine)
-        individuals.reproduce(engine, self, *births)
+        self.give_births(*births)
 
 
 def _check_class(agent_class: Any) -> None:
     if not (isinstance(agent_class, type) and issubclass(agent_class, Individual)):
         raise InputError(f"agent_class must be a subclass of Individual; got {agent_class!r:.200}")
     ancestors = [ancestor for ancestor in agent_class.__mro__ if not ancestor.__module__.startswith("mesa.")]
-    if any(vars(ancestor).get("__slots__") for ancestor in ancestors):
-        raise InputError(f"{agent_class.__name__} has __slots__, which would not be inherited; use plain attributes")
     name = agent_class.__name__
+    if any(vars(ancestor).get("__slots__") for ancestor in ancestors):
+        raise InputError(f"{name} has __slots__, which would not be inherited; use plain attributes")
     if agent_class.type is not Individual.type:
         raise InputError(f"{name} overrides type, which the population would ignore; set agent.type, or give initial")
     if inspect.isroutine(agent_class.fitness) and callable(agent_class.fitness):

@@ -13,6 +13,7 @@ from fvagents._support.interrupts import interrupts
 from fvagents.agents import surviving
 from fvagents.agents.history import History
 from fvagents.agents.savepoint import Savepoint
+from fvagents.agents.surviving import Watcher
 from fvagents.engines.control.goal import Goal
 from fvagents.engines.control.simulation import Simulation
 from fvagents.forces.mutation import InfiniteAlleles
@@ -23,23 +24,17 @@ from fvagents.model.changes import ROUNDING
 if TYPE_CHECKING:
     from fvagents.agents.population import Population
 
-Watcher: TypeAlias = Callable[["Population"], object]
 Stop: TypeAlias = Literal["fixation"] | stops.Reaches | Watcher | None
 
 
-def run(
-    population: "Population",
-    simulation: Simulation,
-    goal: Goal,
-    after_step: Watcher | None,
-    save: Callable[[], Savepoint],
-) -> None:
+def run(population: "Population", goal: Goal, after_step: Watcher | None, save: Callable[[], Savepoint]) -> None:
     """Do what `Population.run` says."""
+    simulation = population._simulation
     if after_step is not None:
         checks.function("after_step", after_step, "population")
     elif not goal.user_sets_types and not callable(goal.stop):
         _check_attributes_ahead(population, goal)
-    steps = partial(_take_steps, population, simulation, goal)
+    steps = partial(_take_steps, population, goal)
     try:
         with interrupts:
             simulation.clock.until, simulation.in_run = goal.until, True
@@ -50,7 +45,7 @@ def run(
                 if goal.surviving is None:
                     steps(None if after_step is None else partial(after_step, population), None)
                 else:
-                    surviving.run(population, simulation, steps, after_step, save)
+                    surviving.run(population, steps, after_step, save)
             finally:
                 simulation.clock.until, simulation.goal, simulation.in_run = math.inf, None, False
     except KeyboardInterrupt:
@@ -73,12 +68,9 @@ def _check_attributes_ahead(population: "Population", goal: Goal) -> None:
 
 
 def _take_steps(
-    population: "Population",
-    simulation: Simulation,
-    goal: Goal,
-    after_step: Callable[[], object] | None,
-    goes_on: Callable[[], bool] | None,
+    population: "Population", goal: Goal, after_step: Callable[[], object] | None, goes_on: Callable[[], bool] | None
 ) -> None:
+    simulation = population._simulation
     engine, watches = simulation.engine, goal.watches_events
     while population.running and (goes_on is None or goes_on()):
         # The goal may be met at the start, or by what `after_step` did.
@@ -113,40 +105,36 @@ def checked_goal(
     user_sets_types: bool,
 ) -> Goal:
     """What a run with these arguments waits for."""
-    engine = simulation.engine
+    engine, model = simulation.engine, simulation.model
     stop = stops.checked(stop)
     if simulation.in_run or simulation.stepping:
         raise InputError("a run cannot start within a step or a run, as from a hook or after_step; run a copy")
-    if engine.model._diffuses and (of_type is not None or not (stop is None or callable(stop))):
+    if model._diffuses and (of_type is not None or not (stop is None or callable(stop))):
         raise InputError("under Brownian no type lasts, so none can fix, spread or survive; give until, or a function")
     if events is not None:
         events = checks.whole("events", events, most=10**15)
         if engine.has_multiple_births:
-            raise InputError(f"events= counts single births, and one event of {engine.model._scheduler._name} has many")
-        if engine.model._size_varies:
+            raise InputError(f"events= counts single births, and one event of {model._scheduler._name} has many")
+        if model._size_varies:
             raise InputError("events= counts single births, and a change of size has many")
     ends_early = stop is not None or events is not None
-    if (
-        until is None
-        and (demography := engine.model.demography)
-        and not (ends_early and engine.t >= demography.present)
-    ):
-        until = max(demography.present, engine.t)
+    if until is None and model.demography and not (ends_early and engine.t >= model.demography.present):
+        until = max(model.demography.present, engine.t)
     if until is None or until == math.inf:
         if not ends_early:
             raise InputError("run needs a finite until, or a stop rule")
         until = math.inf
     else:
-        until = engine.model._time("until", until, least=engine.t * (1 - ROUNDING))
+        until = model._time("until", until, least=engine.t * (1 - ROUNDING))
         until = engine.t if until <= engine.t * (1 + ROUNDING) else until
     if not ends_early:
-        simulation.clock.check_reaches(engine.t, until, engine.model._time_text)
-        simulation.timeline.timetable.check_span(until - engine.t, engine.model._time_text)
+        simulation.clock.check_reaches(engine.t, until, model._time_text)
+        simulation.timeline.timetable.check_span(until - engine.t, model._time_text)
         engine.check_log_fits(until - engine.t)
         if isinstance(population.datacollector, History):
             population.datacollector.check_room((until - engine.t) / simulation.clock.dt)
     else:
-        simulation.timeline.timetable.check_span(min(until - engine.t, 1.0), engine.model._time_text)
+        simulation.timeline.timetable.check_span(min(until - engine.t, 1.0), model._time_text)
     if engine.intervened and until > engine.t:
         simulation.timeline.check_types(engine, until)
     goal = Goal(engine, simulation.timeline, until, stop, of_type, events, user_sets_types)
@@ -156,12 +144,12 @@ def checked_goal(
         )
     counts_everyone = stop == "fixation" or (goal.reaches is not None and goal.deme is None)
     if counts_everyone and until == math.inf and events is None:
-        if len(engine.model.demes) > 1:
+        if len(model.demes) > 1:
             _check_demes_joined(goal)
-        elif not engine.model._scheduler._well_mixed:
+        elif not model._scheduler._well_mixed:
             _check_places_joined(population, goal)
     if of_type is not None:
-        surviving.check_possible(goal)
+        surviving.check_possible(goal, simulation.genealogy)
     return goal
 
 

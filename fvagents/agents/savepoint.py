@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,8 @@ from fvagents._support.values import Value
 from fvagents.agents import mesa_versions
 from fvagents.agents.history import History
 from fvagents.agents.inheritance import FIXED_ATTRIBUTES, held_by
-from fvagents.agents.roster import Roster
-from fvagents.engines.control.simulation import Simulation
-from fvagents.engines.saving.backup import Rewind, StreamPositions
+from fvagents.engines.control.timeline import Timeline
+from fvagents.engines.saving.backup import Backup, mark_streams
 
 if TYPE_CHECKING:
     from fvagents.agents.population import Population
@@ -28,13 +28,15 @@ class Savepoint:
     Going back leaves the random streams where they are, so that what follows is new.
     """
 
-    def __init__(
-        self, population: "Population", simulation: Simulation, roster: Roster, standard: frozenset[str]
-    ) -> None:
+    def __init__(self, population: "Population", standard: frozenset[str]) -> None:
         if mesa_versions.has_scheduled_events(population):
             raise InputError("surviving cannot go back over events scheduled with Mesa; give them as changes=[At(...)]")
-        self._population, self._roster, self._engine = population, roster, simulation.engine
-        self.rewind = Rewind(simulation)
+        simulation = self._simulation = population._simulation
+        self._progress = {name: copy.copy(getattr(simulation, name)) for name in ("clock", "engines_used")}
+        self._timeline = simulation.timeline.model, *simulation.timeline.snapshot()
+        self._source = None if simulation.source is None else dict(vars(simulation.source))
+        simulation.engine.origin = Backup(simulation.engine)
+        self._population, self._roster = population, population._roster
         self._counters = mesa_versions.counters(population)
         self._rows = mesa_versions.collector_marks(population.datacollector)
         self._history_size = getattr(population.datacollector, "size", 0)
@@ -42,7 +44,7 @@ class Savepoint:
         self._own = {name: value for name, value in vars(population).items() if name not in standard}
         self._policy = {} if isinstance(population.policy, Value) else getattr(population.policy, "__dict__", {})
         self._own_policy = dict(self._policy)
-        self._agents = roster.agents
+        self._agents = self._roster.agents
         agents = [vars(agent) for agent in self._agents] if self._agents_hold_data() else []
         self._saved = self._copied([self._own, self._own_policy, *agents])
 
@@ -70,9 +72,21 @@ class Savepoint:
                 _refill(original, copy.deepcopy(copy.copy(saved) if type(saved) in _CONTAINERS else vars(saved), memo))
         return [{name: _copy_of(value, memo) for name, value in table.items()} for table in tables]
 
+    def _rewind_simulation(self) -> None:
+        simulation, engine = self._simulation, self._simulation.engine
+        put_streams_back = mark_streams(engine)
+        assert engine.origin is not None
+        engine.origin.put_back(engine)
+        engine.origin = Backup(engine)
+        put_streams_back()
+        vars(simulation).update({name: copy.copy(value) for name, value in self._progress.items()})
+        vars(simulation.timeline).update(vars(Timeline(*self._timeline)))
+        if self._source is not None:
+            vars(simulation.source).update(self._source)
+
     def go_back(self) -> None:
         population = self._population
-        self.rewind.go_back()
+        self._rewind_simulation()
         self._roster.go_back_to(self._agents)
         mesa_versions.set_counters(population, *self._counters)
         mesa_versions.cut_back(self._rows)
@@ -83,6 +97,7 @@ class Savepoint:
         for name in attributes.keys() - self._standard.keys():
             del attributes[name]
         attributes.update(own)
+        population.running, population.stopped_by = True, None
         for space in filter(mesa_versions.is_continuous_space, own.values()):
             mesa_versions.reconnect_space(space)
         self._policy.clear()
@@ -94,15 +109,24 @@ class Savepoint:
             for agent in self._roster.agents:
                 agent.__dict__ = {name: vars(agent)[name] for name in FIXED_ATTRIBUTES} | {"pos": None}
 
-    def streams(self) -> tuple[Any, ...]:
-        """Where all the random streams are, for `set_streams`."""
-        population = self._population
-        return StreamPositions(self._engine), population.rng.bit_generator.state, population.random.getstate()
+    def forget_draws(self) -> None:
+        engine, source = self._simulation.engine, self._simulation.source
+        engine.forget_draws()
+        if engine.has_hidden_levels and source is not None and source.start_levels is not None:
+            source.start_levels = np.array(engine.levels)
 
-    def set_streams(self, streams: tuple[Any, ...]) -> None:
-        engine_streams, self._population.rng.bit_generator.state, state = streams
-        engine_streams.put_back(self._engine)
-        self._population.random.setstate(state)
+    def mark_streams(self) -> Callable[[], None]:
+        """Returns a function that puts all the random streams back to where they are now."""
+        population = self._population
+        put_engines_back = mark_streams(population._engine)
+        states = population.rng.bit_generator.state, population.random.getstate()
+
+        def put_back() -> None:
+            put_engines_back()
+            population.rng.bit_generator.state = states[0]
+            population.random.setstate(states[1])
+
+        return put_back
 
 
 def _copy_of(value: Any, memo: dict[int, Any]) -> Any:

@@ -6,15 +6,13 @@ state would not, unless that state has no bearing on the chance.
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from fvagents._support.errors import InputError
 from fvagents._support.interrupts import Progress
 from fvagents.agents.savepoint import Savepoint
-from fvagents.engines.control import lone_mutant
 from fvagents.engines.control.goal import Goal
 from fvagents.engines.control.simulation import Simulation
-from fvagents.engines.saving.backup import has_hidden_levels
 from fvagents.model import plain, stops
 from fvagents.model.changes import ROUNDING, At, time_of
 from fvagents.state.codes import key_of
@@ -27,21 +25,22 @@ MOST_TRIES, MOST_TRIES_EACH = 50_000, 50
 # After this many, it is given up at once if all the others would very likely fail too.
 _TRIES_BEFORE_BOUND = 1000
 
+Watcher: TypeAlias = Callable[["Population"], object]
 #: Takes steps until the run ends or its second argument is false, and calls its first argument after each.
 Steps = Callable[[Callable[[], object] | None, Callable[[], bool] | None], None]
 
 
-def check_possible(goal: Goal) -> None:
+def check_possible(goal: Goal, genealogy: str | None) -> None:
     """Refuse a condition that no try can meet."""
     name = f"surviving={goal.surviving!r:.200}"
     reaches = goal.reaches
-    can_come = goal.user_sets_types or goal.lookahead.can_arise(goal.survivor_code(), goal.codes_present())
+    can_come = goal.user_sets_types or goal.lookahead.can_arise(goal.survivor_code(), goal.engine.codes_present)
     if not goal.survivors() and (not can_come or goal.until == goal.engine.t or goal.ending()):
         raise InputError(
             f"{name} cannot be met: that type is absent, and nothing brings it about before the run ends. "
             f"Put it in initial, or add changes=[At(0, introduce={goal.surviving!r:.200})]"
         )
-    if has_hidden_levels(goal.engine) and goal.engine.logs_events and goal.engine.births:
+    if goal.engine.has_hidden_levels and genealogy == "full" and goal.engine.births:
         raise InputError(
             f'{name} draws the look-down\'s levels anew for each try, which genealogy="full" allows only at the start; '
             'use genealogy="tree", or Moran()'
@@ -51,14 +50,9 @@ def check_possible(goal: Goal) -> None:
         raise InputError(f"{name} cannot be met: the run ends only when that type is lost")
 
 
-def run(
-    population: "Population",
-    simulation: Simulation,
-    steps: Steps,
-    after_step: Callable[["Population"], object] | None,
-    save: Callable[[], Savepoint],
-) -> None:
+def run(population: "Population", steps: Steps, after_step: Watcher | None, save: Callable[[], Savepoint]) -> None:
     """Take steps until a try succeeds. `after_step` sees that try alone, which is made a second time for it."""
+    simulation = population._simulation
     goal, engine = simulation.goal, simulation.engine
     assert goal is not None
     condition = {"type": plain.write(goal.surviving), "until": None if goal.until == math.inf else goal.until}
@@ -115,30 +109,16 @@ def _is_inert(simulation: Simulation, goal: Goal) -> bool:
     if callable(goal.stop) or goal.events is not None or not _introductions(goal):
         return False
     end, _ = simulation.clock.next_stop(engine.t)
-    return not any(
-        change.introduce is not None or change.theta for change in simulation.timeline.timetable.pending(end)
-    )
+    return not any(change.introduce is not None or change.theta for change in goal.timeline.timetable.pending(end))
 
 
-def _search(
-    population: "Population",
-    goal: Goal,
-    steps: Steps,
-    save: Callable[[], Savepoint],
-    undone: bool,
-) -> None:
+def _search(population: "Population", goal: Goal, steps: Steps, save: Callable[[], Savepoint], undone: bool) -> None:
     """Try until the type survives. With `undone`, end at the start of that try."""
     goal.lone_at = _lone_at(goal)
     most = max(MOST_TRIES, MOST_TRIES_EACH * goal.engine.n)
     savepoint = save()
     tries = 0
-    first = streams = savepoint.streams()
-
-    def go_back(to_streams: tuple[Any, ...] | None) -> None:
-        savepoint.go_back()
-        population.running, population.stopped_by = True, None
-        if to_streams is not None:
-            savepoint.set_streams(to_streams)
+    put_first_streams_back = put_streams_back = savepoint.mark_streams()
 
     def give_up(reason: str = "") -> InputError:
         return InputError(
@@ -157,24 +137,27 @@ def _search(
                 failures = tries + goal.tries_spared
                 if failures >= most:
                     raise give_up()
-                go_back(None)
+                savepoint.go_back()
                 if chance is None and failures >= _TRIES_BEFORE_BOUND:
                     chance = _greatest_chance(goal)
                     if chance * most < 0.01:
                         raise give_up(f", and its chance is below {max(chance, 1e-300):.0e}")
                 report(round(failures))
-                streams = savepoint.streams() if undone else first
-                savepoint.rewind.forget_draws()
+                if undone:
+                    put_streams_back = savepoint.mark_streams()
+                savepoint.forget_draws()
         if undone:
-            go_back(streams)
+            savepoint.go_back()
+            put_streams_back()
             if tries:
-                savepoint.rewind.forget_draws()
+                savepoint.forget_draws()
     except BaseException:
         # A try that is not known to succeed has no place in the population.
-        go_back(first)
+        savepoint.go_back()
+        put_first_streams_back()
         raise
     finally:
-        savepoint.rewind.release()
+        goal.engine.origin = None
 
 
 def _introductions(goal: Goal) -> list[At]:
@@ -194,7 +177,9 @@ def _lone_at(goal: Goal) -> float | None:
     """When the type has exactly one carrier, from whom all later ones must descend, if there is such a time."""
     engine = goal.engine
     introductions = _introductions(goal)
-    if not (_has_no_other_source(goal) and lone_mutant.serves(engine)) or goal.survivors() + len(introductions) != 1:
+    # The lines of a leap must merge in pairs, and start from a uniform sample.
+    can_be_placed = engine.levels is None and not engine.has_multiple_births
+    if not (_has_no_other_source(goal) and can_be_placed) or goal.survivors() + len(introductions) != 1:
         return None
     if not introductions:
         return engine.t
@@ -213,11 +198,10 @@ def _lone_at(goal: Goal) -> float | None:
 def _greatest_chance(goal: Goal) -> float:
     """A bound on the chance that a try succeeds."""
     engine = goal.engine
-    if not _has_no_other_source(goal) or engine.sizes.tolist() != engine.model._structure.sizes.tolist():
+    is_resized = engine.sizes.tolist() != engine.model._structure.sizes.tolist()
+    if not _has_no_other_source(goal) or is_resized or goal.events is not None:
         return 1.0
     level: float
-    if goal.events is not None:
-        return 1.0
     if goal.reaches is not None and goal.is_rising:
         size = engine.n if goal.deme is None else len(engine.members(goal.deme))
         level = goal.reaches._count_among(size, rising=True)
@@ -226,6 +210,6 @@ def _greatest_chance(goal: Goal) -> float:
     else:
         return 1.0
     coming = [(t - engine.t, change) for t, change in goal.timeline.timetable.coming(goal.until)]
-    present = map(engine.codebook.decode, goal.codes_present().tolist())
+    present = map(engine.codebook.decode, engine.codes_present.tolist())
     span = goal.until - engine.t
     return stops.survival_bound(engine.model, coming, goal.surviving, goal.survivors(), present, span, level)

@@ -18,6 +18,10 @@ _KIND_NAMES = {"?": "a bool", "i8": "an int", "f8": "a float"}
 _RESERVED = ("type", "index", "model", "serial", "parent_serial", "age", "unique_id", "pos", "t", "generation")
 
 
+class NoSuchName(InputError, KeyError):
+    __str__ = InputError.__str__
+
+
 class Trait:
     """An attribute of each agent that is kept in an array and in the genealogy, and that compiled code can use.
 
@@ -104,7 +108,7 @@ class Traits(Mapping[str, np.ndarray]):
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in (names := [*self]):
-            raise UnknownTrait(f"the agents have no Trait {name!r}{checks.suggestion(name, names)}; they have {names}")
+            raise NoSuchName(f"the agents have no Trait {name!r}{checks.suggestion(name, names)}; they have {names}")
         return self._engine.rows[name][: self._engine.n]  # type: ignore[call-overload]
 
     def __setitem__(self, name: str, values: ArrayLike) -> None:
@@ -121,13 +125,11 @@ class Traits(Mapping[str, np.ndarray]):
         column = self[name]
         if column.dtype.kind == "f" and np.isnan(column).any():
             raise InputError(f"some agent's {name} is NaN, so the trait has no measure; read population.traits instead")
-        values, counts = np.unique(
-            column.reshape(len(column), -1) if column.ndim > 1 else column,
-            axis=0 if column.ndim > 1 else None,
-            return_counts=True,
-        )
-        if column.ndim > 1:
-            values = np.fromiter(map(tuple, values.tolist()), object, len(values))
+        if column.ndim == 1:
+            values, counts = np.unique(column, return_counts=True)
+        else:
+            rows, counts = np.unique(column.reshape(len(column), -1), axis=0, return_counts=True)
+            values = np.fromiter(map(tuple, rows.tolist()), object, len(rows))
         return Measure._of_arrays(values, counts, len(column), {})
 
     def __iter__(self) -> Iterator[str]:
@@ -138,7 +140,3 @@ class Traits(Mapping[str, np.ndarray]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
-
-
-class UnknownTrait(InputError, KeyError):
-    __str__ = InputError.__str__

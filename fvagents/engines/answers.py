@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,36 +12,15 @@ from fvagents._support.errors import InputError
 from fvagents.engines import readings
 from fvagents.forces.games import Game
 from fvagents.state import alleles, kinds, random
+from fvagents.state.demes import DemesState
 from fvagents.state.record import NOBODY
 
 if TYPE_CHECKING:
-    from fvagents.agents.fitness import Fitnesses
+    from fvagents.agents.roster import Roster as Listener
     from fvagents.engines.engine import Engine
-
-
-class Listener(Protocol):
-    """The agents' side of a step."""
-
-    #: Whether users' code acts within a step, which then cannot be undone.
-    acts: bool
-    #: The names of the hooks that the agents have, `step` among them.
-    hooks: frozenset[str]
-    #: Whether the agents may have attributes besides their traits, and whether their strength is computed from those.
-    has_attributes: bool
-    computes_strength: bool
-    population: Any
-    agent_class: Any
-    fitnesses: "Fitnesses"
-
-    def are_placed(self) -> bool: ...
-    def everyone(self) -> tuple[Any, ...]: ...
-    def birth_hook(self) -> Callable[[int, int], bool]: ...
-    def all_dying(self, agents: np.ndarray) -> None: ...
-    def all_born(self, children: np.ndarray, parents: np.ndarray, rows: np.ndarray) -> None: ...
-    def settle(self) -> None: ...
-    def mutated(self, agent: int, old_type: Any) -> None: ...
-    def check_none_has(self, parameters: set[str]) -> None: ...
-    def places_in_memory(self) -> np.ndarray: ...
+else:
+    #: The agents' side of a step, which belongs to a later layer.
+    Listener = Any
 
 
 def answer(engine: "Engine", listener: Any, reason: int) -> None:
@@ -72,13 +51,12 @@ def forget(engine: "Engine", leaping: bool, listener: Listener | None) -> None:
 def after_hook(engine: "Engine") -> None:
     """A hook may have changed what users' functions read."""
     selection, mutation = engine.model.selection, engine.model.mutation
-    if engine.constants is not None:
-        assert selection is not None
-        if not all(map(operator.is_, engine.constants, readings.outside_values(selection._strengths))):
+    if selection is not None and selection._calls_user:
+        constants = engine.constants
+        if constants is None or not all(map(operator.is_, constants, readings.outside_values(selection._strengths))):
             engine.constants = None
-    if engine.constants is None and selection is not None and selection._calls_user:
-        readings.refill_tables(engine, has_hooks=True)
-        engine.answers_expire = True
+            readings.refill_tables(engine, has_hooks=True)
+            engine.answers_expire = True
     if mutation._has_effects and mutation._calls_user:
         _check_effects(engine)
 
@@ -105,11 +83,9 @@ def _effects(engine: "Engine", batch: int) -> np.ndarray:
 
 def _check_effects(engine: "Engine") -> None:
     """Drop the effects drawn ahead if the user's function has changed. If it has not, `dt` leaves the path alone."""
-    s = engine.s
-    if s.fresh_left and not np.array_equal(
-        _effects(engine, engine.effect_batches)[: s.fresh_left], s.fresh[: s.fresh_left]
-    ):
-        s.fresh_left = 0
+    left = engine.s.fresh_left
+    if left and not np.array_equal(_effects(engine, engine.effect_batches)[:left], engine.s.fresh[:left]):
+        engine.s.fresh_left = 0
 
 
 def _fresh_effects(engine: "Engine", _: Listener) -> None:
@@ -120,10 +96,9 @@ def _fresh_effects(engine: "Engine", _: Listener) -> None:
 
 
 def _atom_error(engine: "Engine", code: int) -> InputError:
-    atom = engine.codebook.decode(int(code))
     return InputError(
-        f"base gave the type {atom!r} twice, but InfiniteAlleles needs a law without atoms; "
-        "use FiniteAlleles or KernelMutation"
+        f"base gave the type {engine.codebook.decode(int(code))!r} twice, but InfiniteAlleles needs a law without "
+        "atoms; use FiniteAlleles or KernelMutation"
     )
 
 
@@ -135,14 +110,15 @@ def _strength(engine: "Engine", listener: Listener) -> None:
         s.answers[s.asked] = 0.0
     elif isinstance(selection, Game) and s.asked_agent == NOBODY:
         count = engine.model._type_count
-        codes = np.sort(s.code[s.alleles[: s.k]]) if count is None else np.arange(count)
+        codes = np.sort(engine.codes_present) if count is None else np.arange(count)
         selection._tabulate(s, codes, [*map(decode, codes.tolist())])
     elif selection._by_attribute:
         s.answers[s.asked] = listener.fitnesses.attribute(s.asked_agent)
     elif selection._arity == 2:
         s.answers[s.asked] = selection._evaluate(decode(s.asked_code), decode(s.asked_partner_code))
     elif selection._by_frequency:
-        s.answers[s.asked] = selection._evaluate(decode(s.asked_code), engine.census_of(engine.deme_at_hand).measure())
+        census = engine.census_of(s.part(DemesState).deme if s.demes else 0)
+        s.answers[s.asked] = selection._evaluate(decode(s.asked_code), census.measure())
     else:
         s.answers[s.asked] = selection._evaluate(decode(s.asked_code))
 

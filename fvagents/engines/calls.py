@@ -140,14 +140,12 @@ class Calls:
     def _bindings(self) -> "Bindings":
         from fvagents.engines.compiling.bindings import Bindings
 
-        engine, listener = self._engine, self._listener
+        engine, listener, life = self._engine, self._listener, self._life
         self._is_bound = True
-        life = self._life
         if isinstance(engine.model._scheduler, OnGraph):
             life.edge_first, life.edge_end = engine.model._scheduler._neighbours(engine.n)
-        return Bindings(
-            engine, {} if listener is None else {"agent": listener.agent_class, "model": listener.population}
-        )
+        owners = {} if listener is None else {"agent": listener.agent_class, "model": listener.population}
+        return Bindings(engine, owners)
 
     @cached_property
     def _life(self) -> LifeState:
@@ -170,13 +168,10 @@ class Calls:
 
         if function != self._serve:
             self._event_cost = _COST_OF_PYTHON
-        has_compiled_owner = self._listener is not None and self._has_compiled_owner
-        self._functions.append(in_step_with_compiled_code if has_compiled_owner else function)
+        has_agents = self._listener is not None
+        is_shared = has_agents and (is_compiled(self._listener.agent_class) or is_compiled(self._engine.model.policy))
+        self._functions.append(in_step_with_compiled_code if is_shared else function)
         return entry.address, id(self._functions[-1])
-
-    @cached_property
-    def _has_compiled_owner(self) -> bool:
-        return is_compiled(self._listener.agent_class) or is_compiled(self._engine.model.policy)
 
     def own_hook(self, name: str) -> Hook | None:
         """The compiled form of one of the agents' methods, if they have that and their class is compiled."""
@@ -211,16 +206,13 @@ class Calls:
 
     def _reader(self, selection: Selection) -> Callable[[int], float]:
         agents = self._listener.everyone()
-        read = operator.attrgetter(selection._strengths)
+        name = selection._strengths
+        read = operator.attrgetter(name)
         low, high = _range_of(selection).values()
 
         def strength(agent: int) -> float:
             value = read(agents[agent])
-            return (
-                value
-                if type(value) is float and low <= value <= high
-                else selection._checked(value, selection._strengths)
-            )
+            return value if type(value) is float and low <= value <= high else selection._checked(value, name)
 
         return strength
 
@@ -240,10 +232,8 @@ class Calls:
         self._follows = engine.follows_hooks and (is_plain or engine.constants is None)
         follows_births = self._reads_rate or (self._follows and not hooks.isdisjoint(("on_birth", "on_death")))
         is_read = listener.computes_strength or "on_death" in hooks
-        reads_attributes = (is_plain and is_read) or engine.model.policy._in_python
-        in_python = (
-            follows_births or (is_plain and "on_birth" in hooks) or (listener.has_attributes and reads_attributes)
-        )
+        needs_attributes = listener.has_attributes and ((is_plain and is_read) or engine.model.policy._in_python)
+        in_python = follows_births or needs_attributes or (is_plain and "on_birth" in hooks)
         on_birth = self._in_python(self._birth_in_python()) if in_python else self.own_hook("on_birth")
         # Unless Python sees each birth anyway, the engine tracks who inherits from whom, and the agents catch up later.
         s.inheriting = listener.has_attributes and not in_python
@@ -261,7 +251,7 @@ class Calls:
             if not (in_python or "on_death" in hooks or (is_plain and is_read)) and self._has_plain_copies():
                 s.play_watched = lives.play.on(self._life)
         if "on_death" in hooks:
-            s.on_death = self.own_hook("on_death") or self._in_python(self._each(operator.methodcaller("on_death")))
+            s.on_death = self._method("on_death")
         if self._reads_rate or ("on_mutation" in hooks and (is_plain or self._follows)):
             s.on_change = self._in_python(self._changed)
         elif "on_mutation" in hooks:
@@ -281,15 +271,19 @@ class Calls:
         is_plain = (s.demes or not s.open[0]) and not s.deciders[2 * kinds.COPY] and not engine.model.policy._in_python
         return bool(is_plain and (s.main_kind == kinds.COPY or (engine.compares and len(engine.selections) == 1)))
 
-    def _each(self, method: Callable[[Any], Any]) -> Callable[[int, int], bool]:
+    def _method(self, name: str) -> Hook:
+        """The hook for a method of the agents' that takes no arguments."""
+        if hook := self.own_hook(name):
+            return hook
         agents = self._listener.everyone()
+        method = operator.methodcaller(name)
         signals = interrupts.pending
 
         def called(agent: int, _: int) -> bool:
             method(agents[agent])
             return bool(signals)
 
-        return called
+        return self._in_python(called)
 
     def _birth_in_python(self) -> Callable[[int, int], Any]:
         born = self._listener.birth_hook()
@@ -347,14 +341,13 @@ class Calls:
         if reason == kinds.ASK_FITNESS:
             return np.float64(self._listener.fitnesses.of(detail)).view(np.int64).item()
         if reason == kinds.RENEW_AGENT:
-            individuals.reproduce(engine, self._listener, np.array([detail]), np.array([detail]))
+            self._listener.give_births(np.array([detail]), np.array([detail]))
         elif reason == kinds.REFUSE_TYPE:
             engine.codebook.check_codes(np.array([detail]), "the mutant")
         elif reason == kinds.REFUSE_TO_READ:
-            met = engine.codebook.decode(detail)
             raise InputError(
-                f"compiled code has met the type {met!r:.200}, and reads types as they were at "
-                "the step's start. For types that are not whole, give initial as floats, such as {0.0: n}"
+                f"compiled code has met the type {engine.codebook.decode(detail)!r:.200}, and reads types as they were "
+                "at the step's start. For types that are not whole, give initial as floats, such as {0.0: n}"
             )
         else:
             answers.BY_REASON[reason](engine, self._listener)
@@ -364,7 +357,7 @@ class Calls:
         engine = self._engine
         life = self._life
         life.period = engine.model._time("step_every", self._listener.agent_class.step_every, above=0)
-        life.step = self.own_hook("step") or self._in_python(self._each(operator.methodcaller("step")))
+        life.step = self._method("step")
         life.order = np.empty(engine.n, np.int32)
         life.order_key = int.from_bytes(random.derive(engine.seed, "steps", 8), signed=True)
         self._ticks = {"step": (life.period, self._step_agents)} | self._ticks
@@ -434,14 +427,13 @@ class Calls:
             engine.reschedule(engine.s.k)
 
     def _take_turn(self) -> None:
-        engine = self._engine
-        with engine.asking():
-            choice = self.run(_call, *engine.s.part(ProposalState).choose)
+        with self._engine.asking():
+            choice = self.run(_call, *self._engine.s.part(ProposalState).choose)
         parent, victim = divmod(choice, 2**32)
         if choice <= kinds.SEVERAL_BIRTHS:
             self._make_births(choice)
         elif choice != kinds.NO_BIRTH and parent != victim:
-            individuals.reproduce(engine, self._listener, np.array([parent]), np.array([victim]))
+            self._listener.give_births(np.array([parent]), np.array([victim]))
 
     def _make_births(self, choice: int) -> None:
         engine = self._engine
@@ -454,7 +446,7 @@ class Calls:
                 f"{name} gave several births at once, which the engine cannot weigh by selection. Let it weigh by "
                 "agent.fitness, and write selects = True in the class"
             )
-        individuals.reproduce(engine, self._listener, parents, victims)
+        self._listener.give_births(parents, victims)
 
     # What happens at fixed times
 

@@ -7,61 +7,52 @@ import numpy as np
 from fvagents._support import checks
 from fvagents._support.compiled import jit
 from fvagents.forces.games import Game
-from fvagents.forces.selection import Selection
 from fvagents.measure import Measure, counts_by_deme, hudson_fst, sort_order
 from fvagents.policies.graph.links import links_of
 from fvagents.policies.graph.parents import GraphState
 from fvagents.policies.graph.policy import OnGraph
-from fvagents.state.codes import Codebook
 from fvagents.state.demes import DemesState
-from fvagents.state.record import CoreState
 
 if TYPE_CHECKING:
     from fvagents.engines.engine import Engine
 
 
 class Census:
-    """The types present, in the measure's order. It holds until one appears or dies out."""
+    """The types present in one deme, or for None in the whole population, in the measure's order."""
 
-    def __init__(
-        self,
-        s: CoreState,
-        codebook: Codebook,
-        selection: Selection | None,
-        table: np.ndarray | None,
-        earlier: "Census | None",
-    ) -> None:
-        self.version = s.alleles_version
-        self._s = s
-        alleles = self._present()
+    def __init__(self, engine: "Engine", deme: int | None, moment: int, earlier: "Census | None") -> None:
+        s = self._s = engine.s
+        self.moment = moment
+        number = 0 if deme is None else s.part(DemesState).selection_of.item(deme)
+        self._selection: Any = engine.selections[number]
+        self._table = engine.tables[number]
+        self._is_only_selection = len(engine.selections) == 1
+        #: In a deme, its members' alleles and the count of each allele. Otherwise the state has them.
+        self._tally: tuple[np.ndarray, np.ndarray] | None = None
+        if deme is None:
+            alleles = s.alleles[: s.k].astype(np.intp)
+        else:
+            members = engine.members(deme)
+            allele_of = s.allele_of[members.start : members.stop]
+            self._tally = allele_of, np.bincount(allele_of)
+            alleles = np.flatnonzero(self._tally[1])
         codes = s.code[alleles]
-        types = codebook.decode_all(codes)
-        order = sort_order(types) if codebook.names is None else codes.argsort()
+        types = engine.codebook.decode_all(codes)
+        order = sort_order(types) if engine.codebook.names is None else codes.argsort()
         self.alleles, self.codes, self.types = alleles[order], codes[order], types[order]
         self.types.setflags(write=False)
-        self._selection, self._table = selection, table
         self._index: dict[Any, int] = {}
         self._fitness_at: tuple[int, int] | None = None
-        self._fitness = np.empty(0)
-        self._fitness_by_allele: dict[int, float] = {}
         # The codes for which a two-type function was last asked, and what it said.
         self._pair_strengths: tuple[np.ndarray, np.ndarray] | None = earlier._pair_strengths if earlier else None
 
-    def _present(self) -> np.ndarray:
-        return self._s.alleles[: self._s.k].astype(np.intp)
-
     @property
     def _allele_of(self) -> np.ndarray:
-        return self._s.allele_of[: self._s.n]
+        return self._s.allele_of[: self._s.n] if self._tally is None else self._tally[0]
 
     @property
     def _counts(self) -> np.ndarray:
-        return self._s.count[self.alleles]
-
-    @property
-    def _known_strengths(self) -> np.ndarray:
-        """By allele, what a function of one type has said."""
-        return self._s.strength
+        return (self._s.count if self._tally is None else self._tally[1])[self.alleles]
 
     def forget_fitness(self) -> None:
         self._fitness_at = self._pair_strengths = None
@@ -93,11 +84,11 @@ class Census:
     def fitness(self) -> np.ndarray:
         """The fitness of each type, under a selection that depends on types."""
         s, selection = self._s, self._selection
-        assert selection is not None
         now = (0, 0) if selection._by_type_alone else (s.births, s.changes)
         if self._fitness_at != now:
             self._fitness = selection._fitness(self._strengths(), self._counts, s.scale)
-            self._fitness_at, self._fitness_by_allele = now, {}
+            self._fitness_by_allele: dict[int, float] = {}
+            self._fitness_at = now
         return self._fitness
 
     def fitness_of(self, agent: int) -> float:
@@ -111,7 +102,6 @@ class Census:
 
     def _strengths(self) -> np.ndarray:
         selection, table = self._selection, self._table
-        assert selection is not None
         if table is not None:
             return table[self.codes] if table.ndim == 1 else table[self.codes[:, None], self.codes]
         if (strengths := selection._strengths_of(self.types)) is not None:
@@ -121,16 +111,15 @@ class Census:
         if selection._by_frequency:
             measure = self.measure()
             return np.array([selection._evaluate(x, measure) for x in self.types.tolist()])
-        known = self._known_strengths
+        # The table of types has room for what one function has said of each.
+        known = self._s.strength if self._is_only_selection else np.full(self.alleles.max() + 1, np.nan)
         unknown = np.isnan(known[self.alleles])
         known[self.alleles[unknown]] = [selection._evaluate(x) for x in self.types[unknown].tolist()]
         return known[self.alleles]
 
     def _ask_pairs(self) -> np.ndarray:
         """Call the two-type function for the pairs that it has not been asked about."""
-        selection = self._selection
         k = len(self.codes)
-        assert selection is not None
         checks.fits_in_memory(f"fitness over all pairs of {k:,} types", 32.0 * k * k, "lower theta")
         strengths = np.full((k, k), np.nan)
         if self._pair_strengths is not None:
@@ -140,42 +129,9 @@ class Census:
         types = self.types.tolist()
         for x, row in zip(types, strengths, strict=True):
             unknown = np.flatnonzero(np.isnan(row))
-            row[unknown] = [selection._evaluate(x, types[y]) for y in unknown.tolist()]
+            row[unknown] = [self._selection._evaluate(x, types[y]) for y in unknown.tolist()]
         self._pair_strengths = self.codes, strengths
         return strengths
-
-
-class DemeCensus(Census):
-    """The types in one deme. It holds until the next event."""
-
-    def __init__(
-        self,
-        s: CoreState,
-        codebook: Codebook,
-        selection: Selection | None,
-        table: np.ndarray | None,
-        earlier: Census | None,
-        members: range,
-    ) -> None:
-        self.moment = (s.births, s.changes)
-        self._members = s.allele_of[members.start : members.stop]
-        self._count = np.bincount(self._members)
-        super().__init__(s, codebook, selection, table, earlier)
-
-    def _present(self) -> np.ndarray:
-        return np.flatnonzero(self._count)
-
-    @property
-    def _allele_of(self) -> np.ndarray:
-        return self._members
-
-    @property
-    def _counts(self) -> np.ndarray:
-        return self._count[self.alleles]
-
-    @property
-    def _known_strengths(self) -> np.ndarray:
-        return np.full(len(self._count), np.nan) if len(self._s.part(DemesState).selections) > 1 else self._s.strength
 
 
 def plays_neighbours(engine: "Engine") -> bool:
@@ -210,8 +166,8 @@ def fitness_among_neighbours(engine: "Engine", start: int, stop: int) -> np.ndar
     links = links_of(policy.edges(s.n))
     first = links.rows.first[links.outward + start : links.outward + stop + 1]
     edges = slice(first[0], first[-1])
-    if engine.table is not None:
-        means = _mean_payoffs(s.code, s.allele_of, engine.table, first, links.rows.end, links.rows.share, start)
+    if (table := engine.tables[0]) is not None:
+        means = _mean_payoffs(s.code, s.allele_of, table, first, links.rows.end, links.rows.share, start)
     else:
         own = np.repeat(s.allele_of[start:stop], np.diff(first))
         other = s.allele_of[links.rows.end[edges]]

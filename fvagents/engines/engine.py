@@ -5,6 +5,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from fvagents.engines import answers, individuals, readings
 from fvagents.engines.answers import Listener
 from fvagents.engines.backward import leap
 from fvagents.engines.calls import Calls
-from fvagents.engines.census import Census, DemeCensus
+from fvagents.engines.census import Census
 from fvagents.engines.forward import demes, events, relative_fitness
 from fvagents.engines.saving.backup import Backup
 from fvagents.forces import brownian, weights
@@ -32,9 +33,12 @@ from fvagents.state import alleles, changes, kinds, random, recording, schedule
 from fvagents.state.demes import DemesState
 from fvagents.state.record import NO_HOOK, CoreState
 
-_NO_ROWS = np.empty(0)
 # Under relative fitness, comparisons pay once candidates are this share of the copies.
 _WORTH_COMPARING = 0.02
+
+
+def _view_of(path: str) -> Any:
+    return property(attrgetter(path))
 
 
 class Engine:
@@ -46,13 +50,16 @@ class Engine:
         *("reads_state", "asks_singly", "layout", "keeps", "last_ticks"),
     )
 
+    n: int = _view_of("s.n")
+    t: float = _view_of("s.t")
+    k: int = _view_of("s.k")
+    births: int = _view_of("s.births")
+
     def __init__(self, model: Model, seed: int) -> None:
         self.model, self.seed = model, seed
         self.codebook = model._codebook()
         self.generators: dict[str, np.random.Generator] = {}
-        #: The strengths of all types, where they can be listed.
-        self.table: np.ndarray | None = None
-        #: The selection, or the different ones of the demes, each with its table and its record.
+        #: The selection, or the different ones of the demes, each with its record and any table of its strengths.
         self.selections: Sequence[Selection | None] = ()
         self.tables: list[np.ndarray | None] = []
         self.weights: list[SelectionState] = []
@@ -83,7 +90,7 @@ class Engine:
         self.intervened = False
         #: The traits, if rows of them are kept; the rows, and their columns by name; and whose rows outlast them.
         self.layout: individuals.Layout | None = None
-        self.rows = _NO_ROWS
+        self.rows = np.empty(0)
         self.columns: dict[str, Any] = {}
         self.keeps: str | None = None
         #: What the hooks call, and when the agents last took their steps and a policy its turn.
@@ -96,7 +103,7 @@ class Engine:
         self.is_stepping = False
         self._boxed_limit = 4096
         self._census: Census | None = None
-        self._deme_census: dict[int, DemeCensus] = {}
+        self._deme_census: dict[int, Census] = {}
         #: The state at the start of the step, if that can be undone.
         self.backup: Backup | None = None
         #: The state that a failed try goes back to.
@@ -118,18 +125,22 @@ class Engine:
 
     def begin(self, k: int | None = None) -> None:
         """Tell compiled code the model, and set the rates for k types, or for those present."""
-        self.table = readings.table_of(self, self.model.selection, self.model._table)
-        self._census, self._deme_census = None, {}
         s, model = self.s, self.model
+        table = readings.table_of(self, model.selection, model._table)
         s.draw = s.play = s.play_watched = NO_HOOK
         s.deciders[:] = 0
         self.install_changes_of_type()
         w = s.part(SelectionState)
         s.selection = w.address
-        self.install_selection(w, model.selection, self.table)
-        self.selections, self.tables, self.weights = [model.selection], [self.table], [w]
+        self.install_selection(w, model.selection, table)
+        self.selections, self.tables, self.weights = [model.selection], [table], [w]
+        self._census, self._deme_census = None, {}
         if w.partner_rule == weights.VICTIMS_MATE:
-            self._install_pairs(w)
+            s.decide_by(weights.decide_repairing.on(s), kinds.REPAIRING)
+            if not w.has("mate"):
+                pairs = self.generator("pairs").permutation(s.n).reshape(-1, 2)
+                w.mate = np.empty(s.n, np.int32)
+                w.mate[pairs] = pairs[:, ::-1]
         model._scheduler._install(s, model, self.generator)
         if s.demes:
             demes.install(self)
@@ -154,40 +165,12 @@ class Engine:
         if self.model._scheduler._shares_partner and w.partner_rule != weights.NO_PARTNER:
             w.partner_rule = weights.ANYONE
 
-    def _install_pairs(self, w: SelectionState) -> None:
-        s = self.s
-        s.decide_by(weights.decide_repairing.on(s), kinds.REPAIRING)
-        if not w.has("mate"):
-            pairs = self.generator("pairs").permutation(s.n).reshape(-1, 2)
-            w.mate = np.empty(s.n, np.int32)
-            w.mate[pairs] = pairs[:, ::-1]
-
     def generator(self, purpose: str) -> np.random.Generator:
         if purpose not in self.generators:
             self.generators[purpose] = random.generator(self.seed, purpose)
         return self.generators[purpose]
 
     # What the arrays hold
-
-    @property
-    def n(self) -> int:
-        return self.s.n
-
-    @property
-    def t(self) -> float:
-        return self.s.t
-
-    @property
-    def k(self) -> int:
-        return self.s.k
-
-    @property
-    def births(self) -> int:
-        return self.s.births
-
-    @property
-    def logs_events(self) -> bool:
-        return bool(self.s.log)
 
     @property
     def has_multiple_births(self) -> bool:
@@ -203,22 +186,28 @@ class Engine:
         return heterozygosity(alleles.matching_pairs(self.s.address), self.s.n)
 
     @property
+    def codes_present(self) -> np.ndarray:
+        return self.s.code[self.s.alleles[: self.s.k]]
+
+    def codes_in(self, deme: int) -> np.ndarray:
+        """The code of each of a deme's members."""
+        members = self.members(deme)
+        return self.s.code[self.s.allele_of[members.start : members.stop]]
+
+    @property
     def census(self) -> Census:
-        if self._census is None or self._census.version != self.s.alleles_version:
-            self._census = Census(self.s, self.codebook, self.model.selection, self.table, self._census)
+        """That of everyone, which holds until a type appears or dies out."""
+        if self._census is None or self._census.moment != self.s.alleles_version:
+            self._census = Census(self, None, self.s.alleles_version, earlier=self._census)
         return self._census
 
     def census_of(self, deme: int) -> Census:
-        s = self.s
-        if len(self.model.demes) < 2 and not isinstance(self.model.selection, SelectionByDeme):
+        """That of one deme, which holds until the next event."""
+        if len(self.model.demes) < 2 and len(self.selections) == 1:
             return self.census
         census = self._deme_census.get(deme)
-        if census is None or census.moment != (s.births, s.changes):
-            number = s.part(DemesState).selection_of.item(deme)
-            census = DemeCensus(
-                s, self.codebook, self.selections[number], self.tables[number], census, self.members(deme)
-            )
-            self._deme_census[deme] = census
+        if census is None or census.moment != self.jumps:
+            census = self._deme_census[deme] = Census(self, deme, self.jumps, earlier=census)
         return census
 
     @property
@@ -265,11 +254,6 @@ class Engine:
         return self.selections[SelectionState.from_address(self.s.selection).number]
 
     @property
-    def deme_at_hand(self) -> int:
-        """That of the event that is being decided."""
-        return self.s.part(DemesState).deme if self.s.demes else 0
-
-    @property
     def levels(self) -> np.ndarray | None:
         """Under a look-down, the agents from the lowest level up."""
         return self.s.part(LookDownState).on_level if LookDownState in self.s.parts else None
@@ -285,68 +269,47 @@ class Engine:
             return self.columns["@code"][agent]
 
     def level_of(self, agent: int) -> int | None:
-        s = self.s
         if self.levels is None:
             return None
         # A leap moves agents between levels even when it plays no birth.
-        if self._levels[0] != (now := (s.births, s.t)):
-            levels = np.empty(s.n, int)
-            levels[self.levels] = np.arange(1, s.n + 1)
+        if self._levels[0] != (now := (self.births, self.t)):
+            levels = np.empty(self.n, int)
+            levels[self.levels] = np.arange(1, self.n + 1)
             self._levels = now, levels
         return self._levels[1].item(agent)
 
-    def shuffle_levels(self) -> None:
-        self.generator("levels").shuffle(self.s.part(LookDownState).on_level)
-        self._levels = None, self._levels[1]
+    @property
+    def has_hidden_levels(self) -> bool:
+        """Whether the types sit on the look-down's levels in random order, which foretells their fate as draws do."""
+        return self.levels is not None and self.model._exchangeable and self.k > 1
 
     def mate_of(self, agent: int) -> int | None:
         w = self.weights[0]
         return w.mate.item(agent) if w.partner_rule == weights.VICTIMS_MATE else None
 
     def pair_weight_of(self, agent: int) -> float | None:
-        w = self.weights[0]
-        selection = self.model.selection
-        mate = self.mate_of(agent)
-        if selection is None or mate is None:
+        w, table, selection = self.weights[0], self.tables[0], self.model.selection
+        if selection is None or (mate := self.mate_of(agent)) is None:
             return None
-        if self.table is None:
+        if table is None:
             return w.offset + w.scale * selection._evaluate(self.type_of(agent), self.type_of(mate))
-        return w.offset + w.scale * self.table.item(self.code_of(agent), self.code_of(mate))
-
-    # Agents' attributes, which Python passes on only when it needs them
-
-    def carrier_of(self, agent: int) -> int:
-        """The agent that still holds the attributes that this one has inherited."""
-        return self.s.heir_of.item(agent) if self.s.inheriting else agent
+        return w.offset + w.scale * table.item(self.code_of(agent), self.code_of(mate))
 
     @property
-    def has_heirs(self) -> bool:
-        """Whether agents' attributes may be out of date within a step."""
-        return bool(self.s.inheriting)
-
-    def heirs(self) -> tuple[list[int], list[int]]:
-        """The agents whose attributes are out of date, and their carriers."""
-        s = self.s
-        if not s.inheriting:
-            return [], []
-        heirs = np.flatnonzero(s.heir_of[: s.n] != np.arange(s.n, dtype=np.int32))
-        return heirs.tolist(), s.heir_of[heirs].tolist()
-
-    def mark_up_to_date(self, heirs: list[int]) -> None:
-        if heirs:
-            self.s.heir_of[heirs] = heirs
+    def carriers(self) -> np.ndarray | None:
+        """If Python passes on attributes only when it needs them, the agent that still holds those of each."""
+        return self.s.heir_of if self.s.inheriting else None
 
     # Interventions
 
     def change_model(self, model: Model) -> None:
         self.check_between_events()
-        s = self.s
         codebook = model._codebook()
-        if s.demes:
+        if self.s.demes:
             model._check_size_may_vary()
         codebook.hold(self.codebook.boxed)
         try:
-            codebook.check_codes(s.code[s.alleles[: s.k]], "the population")
+            codebook.check_codes(self.codes_present, "the population")
         except InputError as error:
             remedy = f"build the population with those types, as by initial={{0: {model.n}}}, or give a function"
             raise InputError(f"{error}; {remedy}") from None
@@ -355,7 +318,7 @@ class Engine:
                 self.reads_state, self.asks_singly = None, False
                 self.follows_hooks, self.constants = True, None
             self.model, self.codebook.limits = model, codebook.limits
-            s.strength[:] = math.nan
+            self.s.strength[:] = math.nan
             self.begin()
 
     def change_type(self, agent: int, new_type: Any, by_hand: bool = True, listener: Listener | None = None) -> None:
@@ -480,7 +443,7 @@ class Engine:
 
     def codes_in_use(self) -> np.ndarray:
         s = self.s
-        in_use = [s.code[s.alleles[: s.k]], np.array([s.new_code, s.old_code])]
+        in_use = [self.codes_present, np.array([s.new_code, s.old_code])]
         in_use += [part.codes_in_use() for part in s.parts.values()]
         in_use += [s.fresh[: s.fresh_left]] if s.fresh_left else []
         in_use += [s.mark_code[: s.marks]] if s.has_tree else []
@@ -508,15 +471,30 @@ class Engine:
             self._census.forget_fitness()
         self._deme_census = {}
 
+    def forget_draws(self) -> None:
+        """Drop what was drawn ahead, which every try would otherwise share."""
+        s = self.s
+        s.fresh_left = 0
+        if self.model._scheduler._clock == "semi-markov" and s.opened:
+            # The pending jump is a part of the state, but the rest of its wait has no memory.
+            s.size, s.last_event = s.cursor + 1, s.t
+            s.wait[s.cursor] = self.generator("waits").exponential()
+        else:
+            schedule.discard(s)
+        if self.has_hidden_levels:
+            self.generator("levels").shuffle(s.part(LookDownState).on_level)
+            self._levels = None, self._levels[1]
+
     def keep_step(self) -> None:
         """Give up undoing the step under way, since the agents have changed with it."""
         self.backup = None
         self.prepare_comparisons()
 
     @contextmanager
-    def stepping(self, with_backup: bool) -> Iterator[None]:
-        """If the block raises, the step is undone, or else stands just after a whole event."""
-        self.backup = Backup(self) if with_backup else None
+    def stepping(self, is_long: bool, listener: Listener | None) -> Iterator[None]:
+        """If the block raises, the step is undone; or, where users' code acts, stands just after a whole event."""
+        may_fail = is_long or self.model._calls_python or self.asks_singly
+        self.backup = Backup(self) if may_fail and not (listener is not None and listener.acts) else None
         self.is_playing = self.is_stepping = True
         try:
             yield
@@ -536,15 +514,16 @@ class Engine:
         s.mean_wait = 1.0
         s.leaping = True
         try:
-            self.play(end, None, stoppable=self.backup is not None)
+            self.play(end, None)
         finally:
             s.mean_wait = mean_wait
             s.leaping = False
         schedule.discard(s)
 
-    def play(self, end: float, listener: Any, stoppable: bool) -> None:
+    def play(self, end: float, listener: Listener | None) -> None:
         """Play the schedule up to the time `end`, or to an event at which the guard or a fixation may end the run."""
         s, calls = self.s, self.calls
+        stoppable = self.backup is not None or (listener is not None and listener.acts)
         # Rounding may carry the last events of a leap past its end.
         until = math.inf if s.leaping else end
         token = readings.ASKER.set(self)
@@ -553,13 +532,16 @@ class Engine:
             while True:
                 # An answer that holds for one instant serves to finish the event at hand, and is then forgotten.
                 expires = self.answers_expire and not s.leaping
-                if calls is None:
-                    reason = events.advance(s.address, s.t if expires else until)
-                else:
-                    reason = calls.advance(s.t if expires else until)
-                if reason == kinds.DONE and expires:
+                limit = s.t if expires else until
+                reason = events.advance(s.address, limit) if calls is None else calls.advance(limit)
+                ends = reason == kinds.RUN_ENDS or (reason == kinds.K_OUT_OF_BAND and self._until_fixation and s.k == 1)
+                if expires and (ends or reason == kinds.DONE):
                     readings.forget_strengths(self)
-                elif reason == kinds.DONE:
+                if ends:
+                    return
+                if reason != kinds.DONE:
+                    answers.answer(self, listener, reason)
+                elif not expires:
                     if calls is None or calls.next_tick > until * (1 + ROUNDING) or until == math.inf:
                         break
                     s.t = min(until, calls.next_tick)
@@ -573,12 +555,6 @@ class Engine:
                     finally:
                         self.is_playing = True
                     brownian.set_moving(s)
-                elif reason == kinds.RUN_ENDS or (reason == kinds.K_OUT_OF_BAND and self._until_fixation and s.k == 1):
-                    if expires:
-                        readings.forget_strengths(self)
-                    return
-                else:
-                    answers.answer(self, listener, reason)
                 if interrupts.pending and stoppable and s.outcome == kinds.NOTHING and not schedule.births_left(s):
                     interrupts.check()
             s.t = end

@@ -14,7 +14,6 @@ from fvagents.state import recording
 from fvagents.state.record import NOBODY
 
 if TYPE_CHECKING:
-    from fvagents.engines.answers import Listener
     from fvagents.engines.engine import Engine
 
 #: For each trait: its name, its dtype, its shape and whether it is inherited. Snapshots hold it.
@@ -160,11 +159,11 @@ def remember(engine: "Engine", agents: list[int]) -> None:
     rows = life.rows.reshape(-1, life.width)[agents]
     rows[:, BORN] = np.float64(engine.t).view(np.int64)
     rows[:, CODE] = [engine.code_of(agent) for agent in agents]
-    words = rows.ravel()
-    if len(life.remembered) < life.remembered_words + len(words):
-        life.grow(("remembered",), 2 * (life.remembered_words + len(words)))
-    life.remembered[life.remembered_words :][: len(words)] = words
-    life.remembered_words += len(words)
+    end = life.remembered_words + rows.size
+    if len(life.remembered) < end:
+        life.grow(("remembered",), 2 * end)
+    life.remembered[life.remembered_words : end] = rows.ravel()
+    life.remembered_words = end
 
 
 # Births
@@ -189,18 +188,8 @@ def checked_births(parents: Any, victims: Any, n: int, source: str) -> tuple[np.
     raise InputError(f"{source} names agent {repeated} as a victim more than once, but victims must differ")
 
 
-def reproduce(engine: "Engine", listener: "Listener | None", parents: np.ndarray, victims: np.ndarray) -> None:
-    """Births now, all at once, with the agents' hooks."""
-    if listener is not None:
-        listener.all_dying(victims)
-    with interrupts:
-        formers = give_births(engine, parents, victims)
-    if listener is not None:
-        listener.all_born(victims, parents, formers)
-
-
 def give_births(engine: "Engine", parents: np.ndarray, victims: np.ndarray) -> np.ndarray:
-    """The same in the arrays alone. Returns each parent's row, which is a former agent's if it was replaced too."""
+    """Births now, all at once. Returns each parent's row, which is a former agent's if it was replaced too."""
     s = engine.s
     count = len(victims)
     if s.has_tree:

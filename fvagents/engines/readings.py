@@ -94,7 +94,7 @@ def follow(engine: "Engine", reason: int) -> None:
         s.fresh_left, engine.fresh_batch = 1, 0
 
 
-def fitness_from(engine: "Engine", compute: Callable[..., float], *arguments: int) -> float:
+def fitness_from(engine: "Engine", compute: Callable[..., Any], *arguments: int) -> Any:
     """A fitness that users' code reads. What is asked for on the way is kept, so it too may have to expire."""
     if engine.model.selection is None or not engine.model.selection._calls_user:
         fitness = compute(*arguments)
@@ -109,11 +109,8 @@ def fitness_from(engine: "Engine", compute: Callable[..., float], *arguments: in
 def asks_user(model: Model) -> bool:
     """Whether a model has a function of the user's among its forces."""
     kernels = (getattr(model.mutation, "function", None), getattr(model.recombination, "kernel", None))
-    return (
-        model.mutation._calls_user
-        or any(map(callable, kernels))
-        or bool(model.selection and model.selection._calls_user)
-    )
+    in_selection = model.selection is not None and model.selection._calls_user
+    return in_selection or model.mutation._calls_user or any(map(callable, kernels))
 
 
 def outside_values(function: Any) -> list[Any]:
@@ -136,26 +133,21 @@ def constants_of(function: Any) -> list[Any] | None:
 
 def probe(engine: "Engine") -> None:
     """Find out before a leap whether a function reads the state. Giving up a leap halfway would bias the step."""
+    model = engine.model
     engine.reads_state = False
+    rng = np.random.default_rng(0)
     # A function that fails here may never be asked the same in the run.
     with engine.asking(), watching(engine), suppress(Exception):
-        _call_each_function(engine)
+        for x in engine.codebook.decode_all(engine.codes_present[:_TYPES_PROBED]).tolist():
+            for selection in filter(lambda selection: selection._calls_user, model._selections):
+                selection._evaluate(*[x] * selection._arity)
+        if model.theta and isinstance(model.mutation, KernelMutation):
+            model.mutation._kernel(engine.type_of(0), rng)
+        elif model.theta and model.mutation._calls_user:
+            (model.mutation._draw_effects if model.mutation._has_effects else model.mutation._sample)(rng, 1)
+        if model._recombines and callable(kernel := model.recombination.kernel):  # type: ignore[union-attr]
+            kernel(engine.type_of(0), engine.type_of(engine.n - 1), rng)
     take_in(engine)
-
-
-def _call_each_function(engine: "Engine") -> None:
-    model = engine.model
-    s = engine.s
-    rng = np.random.default_rng(0)
-    for x in engine.codebook.decode_all(s.code[s.alleles[: min(s.k, _TYPES_PROBED)]]).tolist():
-        for selection in filter(lambda selection: selection._calls_user, model._selections):
-            selection._evaluate(*[x] * selection._arity)
-    if model.theta and isinstance(model.mutation, KernelMutation):
-        model.mutation._kernel(engine.type_of(0), rng)
-    elif model.theta and model.mutation._calls_user:
-        (model.mutation._draw_effects if model.mutation._has_effects else model.mutation._sample)(rng, 1)
-    if model._recombines and callable(kernel := model.recombination.kernel):  # type: ignore[union-attr]
-        kernel(engine.type_of(0), engine.type_of(s.n - 1), rng)
 
 
 def table_of(engine: "Engine", selection: Selection | None, table: np.ndarray | None) -> np.ndarray | None:

@@ -28,10 +28,9 @@ class Source:
         self._last_draw = (0.0, 0)
 
     def start_log(self) -> None:
-        s = self.engine.s
         self.log_start = self.ancestry()
         self.start_levels = None if self.engine.levels is None else self.engine.levels.copy()
-        recording.start_log(s)
+        recording.start_log(self.engine.s)
 
     def ancestry(self) -> Ancestry:
         """The tree now: the same object until something happens."""
@@ -52,8 +51,7 @@ class Source:
         """Every event so far, if that is recorded."""
         if self.log_start is None:
             return None
-        s = self.engine.s
-        log = s.part(recording.LogState)
+        log = self.engine.s.part(recording.LogState)
         columns = {name: getattr(log, name)[: log.size] for name in recording.LOG_COLUMNS}
         if (identities := self.engine.identities) is not None:
             columns |= {"homes": log.homes[:], "living": identities[:]}

@@ -121,10 +121,10 @@ def _names_within(code: Any) -> set[str]:
 
 def _number_for(engine: "Engine") -> type | None:
     """What compiled code reads a type as, which is what Python would."""
-    s, codebook, model = engine.s, engine.codebook, engine.model
+    codebook, model = engine.codebook, engine.model
     if codebook.whole:
         return int if codebook.names is None else None
-    codes = s.code[s.alleles[: s.k]]
+    codes = engine.codes_present
     if (codes >= FIRST_BOXED).any():
         return None
     makes_floats = model.mutation._parent_independent and (model.theta > 0 or model._alpha > 0)

@@ -1,6 +1,7 @@
 """The passes that users' code goes through, besides Numba's own."""
 
 import random
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -17,10 +18,7 @@ from numba.extending import intrinsic, overload
 from fvagents._support.errors import InputError
 from fvagents._support.interrupts import interrupts
 from fvagents.engines.compiling import handles
-from fvagents.engines.compiling.handles import (
-    Handle,
-    as_index,
-)
+from fvagents.engines.compiling.handles import Handle, as_index
 from fvagents.state import kinds
 from fvagents.state.machine import emit_python_call
 
@@ -117,85 +115,71 @@ def _count_round(typing_context: Any) -> Any:
     return types.none(), emit
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _WatchWhileLoops(FunctionPass):
-    """Machine code hears no signal, so a loop that may never end must ask."""
+def _as_pass(run: Callable[[Any], None]) -> type:
+    """A pass of Numba's compiler, from a function that looks at or changes the compiler's state."""
 
-    _name = "fvagents_watch_while_loops"
+    @register_pass(mutates_CFG=False, analysis_only=False)
+    class Pass(FunctionPass):
+        _name = f"fvagents{run.__name__}"
 
-    def __init__(self) -> None:
-        super().__init__()
+        def __init__(self) -> None:
+            super().__init__()
 
-    def run_pass(self, state: Any) -> bool:
-        blocks = state.func_ir.blocks
-        for header in (blocks[label] for label in compute_cfg_from_blocks(blocks).loops()):
-            if not any(header.find_exprs("iternext")):
-                function, result = (header.scope.make_temp(header.loc) for _ in range(2))
-                header.prepend(ir.Assign(ir.Expr.call(function, (), (), header.loc), result, header.loc))
-                header.prepend(ir.Assign(ir.Global("_count_round", _count_round, header.loc), function, header.loc))
-        state.func_ir._definitions = numba.core.ir_utils.build_definitions(blocks)
-        return True
+        def run_pass(self, state: Any) -> bool:
+            run(state)
+            state.func_ir._definitions = numba.core.ir_utils.build_definitions(state.func_ir.blocks)
+            return True
+
+    return Pass
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _EncodeChoices(FunctionPass):
-    """A policy may return a pair here and arrays there, which have no type in common until they are encoded."""
-
-    _name = "fvagents_encode_choices"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        if not getattr(state.func_id.func, "returns_choice", False):
-            return False
-        blocks = state.func_ir.blocks
-        policy = blocks[min(blocks)].body[0].target
-        for block in blocks.values():
-            if isinstance(block.terminator, ir.Return):
-                cast = block.body[-2].value
-                where = block.terminator.loc
-                function, result = (block.scope.make_temp(where) for _ in range(2))
-                block.body[-2:-2] = [
-                    ir.Assign(ir.Global("_encoded_choice", _encoded_choice, where), function, where),
-                    ir.Assign(ir.Expr.call(function, [policy, cast.value], (), where), result, where),
-                ]
-                cast.value = result
-        state.func_ir._definitions = numba.core.ir_utils.build_definitions(blocks)
-        return True
+def _insert_call(block: Any, place: int, function: Any, *arguments: Any) -> Any:
+    """Put a call among a block's statements. Returns the variable that holds its result."""
+    where = block.body[place].loc
+    callee, result = (block.scope.make_temp(where) for _ in range(2))
+    block.body[place:place] = [
+        ir.Assign(ir.Global(function.__name__, function, where), callee, where),
+        ir.Assign(ir.Expr.call(callee, [*arguments], (), where), result, where),
+    ]
+    return result
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
-class _CheckStatements(FunctionPass):
+@_as_pass
+def _insert_calls(state: Any) -> None:
+    blocks = state.func_ir.blocks
+    policy = blocks[min(blocks)].body[0].target if getattr(state.func_id.func, "returns_choice", False) else None
+    # Machine code hears no signal, so a loop that may never end must ask.
+    for header in (blocks[label] for label in compute_cfg_from_blocks(blocks).loops()):
+        if not any(header.find_exprs("iternext")):
+            _insert_call(header, 0, _count_round)
+    # A policy may return a pair here and arrays there, which have no type in common until they are encoded.
+    for block in blocks.values():
+        if policy is not None and isinstance(block.terminator, ir.Return):
+            cast = block.body[-2].value
+            cast.value = _insert_call(block, -2, _encoded_choice, policy, cast.value)
+
+
+@_as_pass
+def _check_statements(state: Any) -> None:
     """In silence, Numba would cut a float down to an int, and draw from a global generator that no seed reaches."""
-
-    _name = "fvagents_check_statements"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            for call in block.find_exprs("call"):
-                owner = getattr(getattr(state.typemap[call.func.name], "typing_key", None), "__self__", None)
-                if isinstance(owner, np.random.RandomState | random.Random):
-                    raise TypingError(UNSEEDED, loc=call.loc)
-            for statement in block.find_insts(ir.SetAttr):
-                if isinstance(handle := state.typemap[statement.target.name], Handle):
-                    try:
-                        given = state.typemap[statement.value.name]
-                        handle.program.check_assignment(handle.kind, statement.attr, given)
-                    except TypingError as error:
-                        raise TypingError(error.msg, loc=statement.loc) from None
-        return False
+    for block in state.func_ir.blocks.values():
+        for call in block.find_exprs("call"):
+            owner = getattr(getattr(state.typemap[call.func.name], "typing_key", None), "__self__", None)
+            if isinstance(owner, np.random.RandomState | random.Random):
+                raise TypingError(UNSEEDED, loc=call.loc)
+        for statement in block.find_insts(ir.SetAttr):
+            if isinstance(handle := state.typemap[statement.target.name], Handle):
+                try:
+                    handle.program.check_assignment(handle.kind, statement.attr, state.typemap[statement.value.name])
+                except TypingError as error:
+                    raise TypingError(error.msg, loc=statement.loc) from None
 
 
 class _Compiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_WatchWhileLoops, IRProcessing)
-        passes.add_pass_after(_EncodeChoices, IRProcessing)
-        passes.add_pass_after(_CheckStatements, NopythonTypeInference)
+        passes.add_pass_after(_insert_calls, IRProcessing)
+        passes.add_pass_after(_check_statements, NopythonTypeInference)
         passes.finalize()
         return [passes]
 

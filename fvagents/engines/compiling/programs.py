@@ -25,16 +25,7 @@ from fvagents._support.errors import InputError
 from fvagents._support.values import function_of, names_in, own_functions
 from fvagents.engines.compiling import handles
 from fvagents.engines.compiling.generators import GENERATOR, emit_generator
-from fvagents.engines.compiling.handles import (
-    Agents,
-    Handle,
-    Member,
-    computed,
-    invoke,
-    stored,
-    view_as,
-    word_at,
-)
+from fvagents.engines.compiling.handles import Agents, Handle, Member, computed, invoke, stored, view_as, word_at
 from fvagents.engines.compiling.passes import OPTIONS, UNSEEDED
 from fvagents.state.codes import WHOLE_LIMIT, number_of
 from fvagents.state.record import NO_CODE, NOBODY

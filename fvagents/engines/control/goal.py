@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class StopState(Part):
     target_code: int
     low: int
     high: int
-    #: The number of types when the guard last looked.
+    #: The number of types when the guard last looked, or 0 if extinctions do not matter.
     counted_k: int
     # For a frequency within one deme: its limits, and the counts there and in all when so many jumps had been made.
     deme: int
@@ -57,55 +58,46 @@ class StopState(Part):
 stop_at = lay_out(StopState)
 
 
+@dataclass(eq=False)
 class Goal:
     """Says when a run is over, has compiled code stop there, and says how far a leap may safely go.
 
     The *target* is the type of `Reaches`, and the *survivor* is that of `surviving`. Every answer follows from the
     present state alone, so that a run that is saved and loaded ends as an unbroken one does.
-
-    Args:
-        until: When the run ends at the latest.
-        stop: None, `"fixation"`, a `Reaches` or a function.
-        surviving: The type that must be present at the end, or None.
-        events: The number of further jumps after which the run ends, or None.
-        user_sets_types: Whether the user's code may set types during the run.
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        timeline: Timeline,
-        until: float,
-        stop: Any,
-        surviving: Any = None,
-        events: int | None = None,
-        user_sets_types: bool = False,
-    ) -> None:
-        self.engine = engine
-        self.until = until
-        self.stop = stop
-        self.surviving = surviving
-        self.events = events
-        self.user_sets_types = user_sets_types
-        self.timeline = timeline
-        self.last_jump = _NEVER if events is None else engine.jumps + events
+    engine: Engine
+    timeline: Timeline
+    #: When the run ends at the latest.
+    until: float
+    #: None, `"fixation"`, a `Reaches` or a function.
+    stop: Any
+    #: The type that must be present at the end, or None.
+    surviving: Any
+    #: The number of further jumps after which the run ends.
+    events: int | None
+    #: Whether the user's code may set types during the run.
+    user_sets_types: bool
+
+    def __post_init__(self) -> None:
+        self.last_jump = _NEVER if self.events is None else self.engine.jumps + self.events
         #: The time at which the survivor has one carrier and no other source, if that is known.
         self.lone_at: float | None = None
         #: How many plain tries the traces from a lone mutant have stood for.
         self.tries_spared = 0.0
-        self.reaches: Reaches | None = stop if isinstance(stop, Reaches) else None
+        self.reaches: Reaches | None = self.stop if isinstance(self.stop, Reaches) else None
         #: The number of the deme in which `Reaches` counts, if it names one.
         self.deme: int | None = None
         #: Whether the target's frequency has to rise.
         self.is_rising = False
         if self.reaches is not None:
             if self.reaches.deme is not None:
-                self.deme = number_of(self.reaches.deme, engine.model.demes, "Reaches")
+                self.deme = number_of(self.reaches.deme, self.engine.model.demes, "Reaches")
             count, size = self._target_count(self.deme)
             self.is_rising = count < self.reaches._count_among(max(size, 1), rising=True)
-        stops_at_event = stop is not None and not callable(stop)
+        stops_at_event = self.stop is not None and not callable(self.stop)
         #: Whether anything but the time and the user's own function ends the run.
-        self.watches_events = stops_at_event or surviving is not None or events is not None
+        self.watches_events = stops_at_event or self.surviving is not None or self.events is not None
         if self.watches_events:
             self._look_ahead()
 
@@ -113,14 +105,12 @@ class Goal:
         """Work out what the model can still bring about. Only a change by hand outdates that."""
         self._model_seen = self.timeline.model
         self.lookahead = lookahead = Lookahead(self.engine, self.timeline, self.until)
-        self._target_arises_until = math.inf
-        self._varies_until = math.inf
-        self.survivor_arises_until = math.inf
+        self._target_arises_until = self._varies_until = self._survivor_arises_until = math.inf
         if self.reaches is not None:
             self._target_arises_until = lookahead.arises_until(self.target_code())
             self._varies_until = lookahead.varies_until(None if self.is_rising else self.target_code())
         if self.surviving is not None and not self.user_sets_types:
-            self.survivor_arises_until = lookahead.arises_until(self.survivor_code())
+            self._survivor_arises_until = lookahead.arises_until(self.survivor_code())
 
     # Counting
 
@@ -143,23 +133,13 @@ class Goal:
         """The number of the target's carriers, and of all individuals, in one deme or in the whole population."""
         if deme is None:
             return self._count(self.target_code()), self.engine.n
-        codes = self._codes_in(deme)
+        codes = self.engine.codes_in(deme)
         return int(np.count_nonzero(codes == self.target_code())), len(codes)
-
-    def _codes_in(self, deme: int) -> np.ndarray:
-        s = self.engine.s
-        members = self.engine.members(deme)
-        return s.code[s.allele_of[members.start : members.stop]]
-
-    def codes_present(self) -> np.ndarray:
-        s = self.engine.s
-        return s.code[s.alleles[: s.k]]
 
     # Endings
 
     def ending(self) -> str | None:
         """What ends the run now, as `stopped_by` says it, if anything does."""
-        engine = self.engine
         if self._model_seen is not self.timeline.model:
             self._look_ahead()
         if self.loss_is_final and not self.survivors():
@@ -168,9 +148,9 @@ class Goal:
             return ending
         if self.reaches is not None and (ending := self._ending_in_population()):
             return ending
-        if engine.k == 1 and self._ends_with_one_type:
+        if self.engine.k == 1 and self._ends_with_one_type:
             return "fixation" if self.reaches is None else OUT_OF_REACH
-        if engine.jumps >= self.last_jump:
+        if self.engine.jumps >= self.last_jump:
             return "events"
         waits_for_ever = self.until == math.inf and not callable(self.stop)
         return OUT_OF_REACH if waits_for_ever and self.lookahead.is_frozen() else None
@@ -182,7 +162,7 @@ class Goal:
             is_reached = count >= high if self.is_rising else count <= low
             return REACHED if is_reached else OUT_OF_REACH
         is_absent = count == 0 and self.is_rising
-        if is_absent and not self.lookahead.can_arise(self.target_code(), self.codes_present()):
+        if is_absent and not self.lookahead.can_arise(self.target_code(), self.engine.codes_present):
             return OUT_OF_REACH
         return None
 
@@ -210,10 +190,10 @@ class Goal:
         if routes is None:
             return True
         sources = routes.sources_of(deme)
-        codes = np.concatenate([self._codes_in(source) for source in sources])
+        codes = np.concatenate([self.engine.codes_in(source) for source in sources])
         if self.is_rising:
             return lookahead.can_arise(target, codes, sources)
-        return bool((codes != target).any()) or lookahead.introduces_another(target, sources)
+        return bool((codes != target).any() or lookahead.to_come(lookahead.introductions_besides(target), sources))
 
     @property
     def awaits_fixation(self) -> bool:
@@ -223,7 +203,7 @@ class Goal:
     @property
     def loss_is_final(self) -> bool:
         """Whether the survivor cannot come back once it is lost."""
-        return self.lookahead.is_past(self.survivor_arises_until)
+        return self.lookahead.is_past(self._survivor_arises_until)
 
     @property
     def _ends_with_one_type(self) -> bool:
@@ -235,16 +215,11 @@ class Goal:
 
     def _limits(self) -> tuple[int, int]:
         """The counts of the target in the whole population, below and above, at which the run ends."""
-        assert self.reaches is not None
-        n = self.engine.n
-        low = -_NEVER
-        high = _NEVER
-        if self.deme is None:
-            low, high = self._limits_among(n)
+        low, high = self._limits_among(self.engine.n) if self.deme is None else (-_NEVER, _NEVER)
         if self.is_rising and self.lookahead.is_past(self._target_arises_until):
             low = 0
         if not self.is_rising and self.lookahead.is_past(self._varies_until):
-            high = n
+            high = self.engine.n
         return low, high
 
     def _limits_among(self, size: int) -> tuple[int, int]:
@@ -258,14 +233,16 @@ class Goal:
     # Stopping the event loop
 
     @contextmanager
-    def guarding(self) -> Iterator[bool]:
-        """Have the event loop return at an event that may end the run. Gives whether one type alone is an ending."""
+    def guarding(self) -> Iterator[None]:
+        """Have the event loop return at an event that may end the run."""
         if self.reaches is not None or self.events is not None or self.loss_is_final:
             self._install_guard()
+        self.engine.watch_k(until_fixation=self._ends_with_one_type)
         try:
-            yield self._ends_with_one_type
+            yield
         finally:
             self.engine.s.guard = NO_HOOK
+            self.engine.watch_k(until_fixation=False)
 
     def _install_guard(self) -> None:
         s = self.engine.s
@@ -273,19 +250,17 @@ class Goal:
         stop.last_jump = self.last_jump
         stop.needed_code = self.survivor_code() if self.loss_is_final else NO_CODE
         stop.target_code = NO_CODE
-        guard = _guard
+        stop.counted_k = 0
         if self.reaches is not None:
             stop.target_code = self.target_code()
             stop.low, stop.high = self._limits()
             if self.deme is not None:
-                guard = _guard_in_deme
                 stop.deme = self.deme
                 stop.deme_low, stop.deme_high = self._limits_among(len(self.engine.members(self.deme)))
                 stop.counted_at = -_NEVER
             elif self._extinctions_matter():
-                guard = _guard_of_extinctions
                 stop.counted_k = s.k
-        s.guard = guard.on(stop)
+        s.guard = (_guard if self.deme is None else _guard_in_deme).on(stop)
 
     def _extinctions_matter(self) -> bool:
         """Whether the loss of a type may put the target out of reach, although the model can still make new ones."""
@@ -313,59 +288,41 @@ class Goal:
         """How long the run all but surely goes on, unless it is a try that fails."""
         if not self.awaits_count:
             return math.inf
-        if self.engine.has_multiple_births:
-            return 0.0
-        # A try in which the survivor is lost is dropped, so it does not matter when that happened.
-        ignores_loss = self.loss_is_final and self.follows_survivor
-        span = math.inf
-        if self._ends_with_one_type:
-            span = self._span_before_fixation(ignores_loss)
-        if self.reaches is not None:
-            span = min(span, self._span_within_limits(ignores_loss))
-        if self.deme is not None:
-            span = min(span, self._span_within_deme(self.deme))
-        return span
+        return 0.0 if self.engine.has_multiple_births else min(self._safe_spans(), default=math.inf)
 
     def longest_safe_span(self) -> float:
         """A bound on `safe_span` that holds for as long as the model stays as it is."""
-        if self.engine.has_multiple_births:
-            return 0.0
-        return span_before_fall(self.engine.n, 0, *self._rates())
+        return 0.0 if self.engine.has_multiple_births else span_before_fall(self.engine.n, 0, *self._rates())
 
-    def _span_before_fixation(self, ignores_loss: bool) -> float:
-        s = self.engine.s
-        model = self.engine.model
-        if ignores_loss:
-            return span_before_fall(s.n - self.survivors(), 0, *self._rates())
-        commonest = int(s.count[s.alleles[: s.k]].max())
-        # Any type might be the one that fixes, and so might a mutant that is still to come.
-        candidates = s.k + s.n * (abs(model.theta) + model._recombines)
-        return span_before_fall(s.n - commonest, 0, *self._rates(), LOG_RISK + math.log(candidates))
+    def _safe_spans(self) -> Iterator[float]:
+        """For each way in which the run may end, a time for which it all but surely does not."""
+        s, model, rates = self.engine.s, self.engine.model, self._rates()
+        # A try in which the survivor is lost is dropped, so it does not matter when that happened.
+        ignores_loss = self.loss_is_final and self.follows_survivor
+        if self._ends_with_one_type and ignores_loss:
+            yield span_before_fall(s.n - self.survivors(), 0, *rates)
+        elif self._ends_with_one_type:
+            commonest = int(s.count[s.alleles[: s.k]].max())
+            # Any type might be the one that fixes, and so might a mutant that is still to come.
+            candidates = s.k + s.n * (abs(model.theta) + model._recombines)
+            yield span_before_fall(s.n - commonest, 0, *rates, LOG_RISK + math.log(candidates))
+        if self.reaches is not None:
+            count, n = self._target_count()
+            low, high = self._limits()
+            if low > 0 or (low == 0 and not ignores_loss):
+                yield self._span_above(count, low, *rates, others_arise=True)
+            if high <= n:
+                arises = not self.lookahead.is_past(self.lookahead.arises_by_itself_until(self.target_code()))
+                yield self._span_above(n - count, n - high, *rates, others_arise=arises)
+        if self.deme is not None and self.engine.members(self.deme):
+            count, size = self._target_count(self.deme)
+            low, high = self._limits_among(size)
+            falling, level = (size - count, size - high) if self.is_rising else (count, low)
+            yield span_before_fall(falling, level, *rates)
 
-    def _span_within_limits(self, ignores_loss: bool) -> float:
-        count, n = self._target_count()
-        low, high = self._limits()
-        span = math.inf
-        if low > 0 or (low == 0 and not ignores_loss):
-            span = self._span_above(count, low, others_arise=True)
-        if high <= n:
-            arises = not self.lookahead.is_past(self.lookahead.arises_by_itself_until(self.target_code()))
-            span = min(span, self._span_above(n - count, n - high, others_arise=arises))
-        return span
-
-    def _span_within_deme(self, deme: int) -> float:
-        count, size = self._target_count(deme)
-        if size == 0:
-            return math.inf
-        low, high = self._limits_among(size)
-        if self.is_rising:
-            return span_before_fall(size - count, size - high, *self._rates())
-        return span_before_fall(count, low, *self._rates())
-
-    def _span_above(self, count: int, level: int, others_arise: bool) -> float:
+    def _span_above(self, count: int, level: int, rate: float, bias: float, others_arise: bool) -> float:
         """A count's fall is the rise of the others' count, which gives the better bound while they are few."""
         n = self.engine.n
-        rate, bias = self._rates()
         # What mutation and the like add to the others is at most what so many more of them would add by copying.
         extra = n * (1 - self.engine.s.rate[kinds.CANDIDATE] / bias) if others_arise and bias else 0
         others = max(n - count + extra, 1)
@@ -422,17 +379,12 @@ def _time_between(start: float, end: float, rate: float, bias: float) -> float:
 @plug_in
 def _guard(address: int) -> int:
     stop = stop_at(address)
-    return _safe_copies(state_at(stop.state), stop)
-
-
-@plug_in
-def _guard_of_extinctions(address: int) -> int:
-    """Also returns when a type has died out and the target is absent, for Python to see whether it can still arise."""
-    stop = stop_at(address)
     s = state_at(stop.state)
-    if s.k < stop.counted_k and find(s, stop.target_code) == NOBODY:
-        return 0
-    stop.counted_k = s.k
+    if stop.counted_k:
+        # When a type has died out and the target is absent, Python must see whether it can still arise.
+        if s.k < stop.counted_k and find(s, stop.target_code) == NOBODY:
+            return 0
+        stop.counted_k = s.k
     return _safe_copies(s, stop)
 
 

@@ -21,58 +21,38 @@ from fvagents.state.demes import DemesState
 from fvagents.state.record import CoreState
 
 
-def serves(engine: Engine) -> bool:
-    """Whether the lines of this model's leaps merge in pairs, and start from a uniform sample."""
-    return not (engine.levels is not None or engine.has_multiple_births)
-
-
 def leap_with(goal: Goal, end: float, changes: np.ndarray) -> None:
     """Leap to `end`, through these changes of the demes, given that the surviving type's one carrier is on a line."""
-    s = goal.engine.s
-    present = s.alleles[: s.k]
-    (allele,) = present[s.code[present] == goal.survivor_code()]
-    if s.demes:
-        _leap_in_demes(goal, int(np.argmax(s.allele_of == allele)), end, changes)
-    else:
-        _trace(goal, allele, end)
-        goal.engine.play_leap(end)
-
-
-def _leap_in_demes(goal: Goal, mutant: int, end: float, changes: np.ndarray) -> None:
-    engine = goal.engine
-    rng = goal.engine.generator("lone mutant")
-    tracer = tracing.tracer_of_everyone(engine, end, changes)
+    engine, s = goal.engine, goal.engine.s
+    rng = engine.generator("lone mutant")
+    (allele,) = s.alleles[: s.k][engine.codes_present == goal.survivor_code()]
+    mutant = int(np.argmax(s.allele_of[: s.n] == allele))
     deme = engine.deme_of(mutant)
     size = len(engine.members(deme))
-    most = min(size, most_lines_in_demes(engine, tracer))
-    while True:
-        tracer.draw()
-        goal.tries_spared += size / most
-        if rng.random() * most < len(slots := tracer.slots_in(deme)):
-            break
-        interrupts.check()
-    ancestors = tracing.draw_ancestors(tracer)
-    if mutant not in ancestors[slots]:
-        ancestors[rng.choice(slots)] = mutant
-    tracing.finish_leap(engine, tracer, ancestors)
-
-
-def _trace(goal: Goal, allele: int, end: float) -> None:
-    s = goal.engine.s
-    rng = goal.engine.generator("lone mutant")
     start = s.t
-    most = most_lines(s, end - s.t)
+    tracer = tracing.tracer_of_everyone(engine, end, changes) if s.demes else None
+    most = most_lines(s, end - start) if tracer is None else min(size, most_lines_in_demes(engine, tracer))
     while True:
-        ancestors = leap.schedule_leap(s, start, end, goal.engine.model._exchanges)
-        goal.tries_spared += s.n / most
-        if rng.random() * most < len(ancestors):
+        if tracer is None:
+            lines = leap.schedule_leap(s, start, end, engine.model._exchanges)
+        else:
+            tracer.draw()
+            lines = tracer.slots_in(deme)
+        goal.tries_spared += size / most
+        if rng.random() * most < len(lines):
             break
         interrupts.check()
-    mutant = int(np.argmax(s.allele_of[: s.n] == allele))
-    if mutant not in ancestors:
-        pair = [mutant, int(ancestors[rng.integers(len(ancestors))])]
+    if tracer is not None:
+        ancestors = tracing.draw_ancestors(tracer)
+        if mutant not in ancestors[lines]:
+            ancestors[rng.choice(lines)] = mutant
+        tracing.finish_leap(engine, tracer, ancestors)
+        return
+    if mutant not in lines:
+        pair = [mutant, int(lines[rng.integers(len(lines))])]
         for column in (s.allele_of, s.tip) if s.has_tree else (s.allele_of,):
             column[pair] = column[pair[::-1]]
+    engine.play_leap(end)
 
 
 def most_lines(s: CoreState, span: float) -> float:
@@ -96,24 +76,17 @@ def most_lines_in_demes(engine: Engine, tracer: tracing.Tracer) -> float:
     g_low, g_high = demes.weight_bounds(engine).T
     at_once = 2 if model.selection is not None and model.selection._partner_rule else 1
     branching = at_once * (model.scale / 2 * (g_high - g_low).max() + model._rho)
-    times, replaced = _most_replaced(engine.s, tracer)
+    # By the time of each change, and of the end, at most so large a share of the births is replaced.
+    d, changes = engine.s.part(DemesState), tracer.structure.changes
+    routes = np.append(d.route, changes["value"][changes["kind"] == REROUTE])
+    spared = np.maximum.accumulate(np.append(d.spared.max(), changes["value"] * (changes["kind"] == SPARE)))
+    replaced = demes.replaced_shares(engine.s, routes[d.row_total[routes].argmax()], spared)
     merging = model.scale / 2 * g_low.min() * (1 - replaced) / tracer.structure.peaks().sum()
     # The lines may come down from any number at any of these times, so each gives a bound.
-    spans = times - tracer.trace.start
+    spans = np.append(changes["time"], tracer.trace.end) - tracer.trace.start
     is_useful = (merging > 0) & (spans > 0)
     if not is_useful.any():
         return math.inf
     merging, spans = merging[is_useful], spans[is_useful]
     settled = (branching + np.sqrt(branching**2 + 4 * merging * branching * count)) / (2 * merging)
     return tracing.bound_on_lines(float((count + settled + 1 / (merging * spans)).min()), at_once)
-
-
-def _most_replaced(s: CoreState, tracer: tracing.Tracer) -> tuple[np.ndarray, np.ndarray]:
-    """The times of the changes and of the end, and a bound on the share of births that is replaced before each."""
-    changes = tracer.structure.changes
-    routes = np.append(s.part(DemesState).route, changes["value"][changes["kind"] == REROUTE])
-    spared = np.maximum.accumulate(
-        np.append(s.part(DemesState).spared.max(), changes["value"] * (changes["kind"] == SPARE))
-    )
-    busiest = routes[s.part(DemesState).row_total[routes].argmax()]
-    return np.append(changes["time"], tracer.trace.end), demes.replaced_shares(s, busiest, spared)

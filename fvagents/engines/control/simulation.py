@@ -57,9 +57,8 @@ class Simulation:
         self.stepping = self.in_run = False
         #: Whether it has just been started, and not restored.
         self.is_new = False
-        #: What the run under way waits for, and what ended its last step early, if anything did.
+        #: What the run under way waits for.
         self.goal: Goal | None = None
-        self.ending: str | None = None
         #: As plain data, each condition that a run has been given.
         self.conditions: list[dict[str, Any]] = []
         #: Of an unfinished try that is known to succeed: its condition, its `lone_at`, and the time and jumps so far.
@@ -75,15 +74,15 @@ class Simulation:
         what = "n =" if peak == model.n else "a peak size of"
         size = resizing.checked_bytes(what, peak, genealogy is not None, bool(model.demes) or model._size_varies)
         resources.collect_before(size)
-        brief = model._brief()
-        simulation = cls(Engine(brief, seed), Timeline(brief), dt, engine_asked, genealogy)
+        engine = Engine(model._brief(), seed)
+        simulation = cls(engine, Timeline(engine.model), dt, engine_asked, genealogy)
         simulation.is_new = True
         for stage in stages:
             simulation.may_leap(stage)
-        start.populate(simulation.engine, model.initial, genealogy is not None, scatters)
-        simulation.engine.reads_state = None if readings.asks_user(model) else False
-        simulation.timeline.check_types(simulation.engine, math.inf)
-        simulation.engine.begin()
+        start.populate(engine, model.initial, genealogy is not None, scatters)
+        engine.reads_state = None if readings.asks_user(model) else False
+        simulation.timeline.check_types(engine, math.inf)
+        engine.begin()
         if simulation.source is not None and genealogy == "full":
             simulation.source.start_log()
         return simulation
@@ -91,10 +90,6 @@ class Simulation:
     @property
     def model(self) -> Model:
         return self.engine.model
-
-    @property
-    def engine_name(self) -> str:
-        return "+".join(sorted(self.engines_used)) or self.engine_asked
 
     def change(self, **settings: Any) -> None:
         """Go on under the model with these settings changed."""
@@ -144,8 +139,8 @@ class Simulation:
             raise CannotLeap(obstacle)
         return not obstacle
 
-    def step(self, get_listener: Callable[[], Listener | None]) -> None:
-        """Go on to the end of the step, or to the event that ends the run."""
+    def step(self, get_listener: Callable[[], Listener | None]) -> str | None:
+        """Go on to the end of the step, or to the event that ends the run. Returns that ending, if there is one."""
         engine, goal, timeline = self.engine, self.goal, self.timeline
         listener = get_listener()
         selection = engine.model.selection
@@ -153,7 +148,7 @@ class Simulation:
             timeline.make_due(engine, listener)
         end, on_grid = self.clock.next_stop(now := engine.t)
         timeline.timetable.check_span(end - now, engine.model._time_text)
-        self.ending = None
+        ending = None
         # An exception at the step's very end may have left a policy's turn undone.
         while now < end or (engine.calls is not None and engine.calls.next_tick <= now * (1 + ROUNDING)):
             # What the agents must see depends on the selection, which a change may have replaced.
@@ -178,11 +173,12 @@ class Simulation:
             if timeline.has_changes:
                 timeline.make_due(engine, listener)
             now = engine.t
-            self.ending = None if goal is None else goal.ending()
-            if now >= end or self.ending:
+            ending = None if goal is None else goal.ending()
+            if now >= end or ending:
                 break
             interrupts.check()
         self.clock.tick(now, whole=on_grid and now >= end)
+        return ending
 
     def _next_stretch(self, end: float, may_leap: bool, listener: Listener | None) -> tuple[np.ndarray, float]:
         """The changes of the demes that the next leap goes through, if any, and the time of the next pause."""
@@ -209,7 +205,7 @@ class Simulation:
     def _go_towards(self, end: float, goal: Goal, may_leap: bool, listener: Listener | None) -> None:
         """Leap as far towards `end` as the goal surely is not, or else visit events for a while."""
         engine = self.engine
-        span = end - self.engine.t
+        span = end - engine.t
         if may_leap and (safe := goal.safe_span()) < span:
             generation = 1 / engine.model.scale
             if may_leap := safe >= generation and self._leaps(safe):
@@ -224,14 +220,14 @@ class Simulation:
             self._leap_to(end, listener)
             return
         while True:
-            with goal.guarding() as until_fixation:
-                self._play_to(end, listener, until_fixation)
+            with goal.guarding():
+                self._play_to(end, listener)
             # The guard also stops at events that only may end the run.
             if engine.t >= end or goal.ending():
                 return
             interrupts.check()
 
-    def _prepare(self, end: float, leaping: bool, listener: Listener | None, until_fixation: bool = False) -> None:
+    def _prepare(self, end: float, leaping: bool, listener: Listener | None) -> None:
         engine = self.engine
         engine.check_whole()
         engine.check_log_fits(end - engine.t if self.goal is None else 0)
@@ -242,16 +238,10 @@ class Simulation:
         if listener is not None or engine.model._has_compiled_functions:
             engine.calls = Calls(engine, listener)
             engine.calls.install()
-        engine.watch_k(until_fixation)
 
-    def _needs_backup(self, is_long: bool, listener: Listener | None) -> bool:
-        """Whether the step may fail or be interrupted, and could then be undone."""
-        may_fail = is_long or self.model._calls_python or self.engine.asks_singly
-        return may_fail and not (listener is not None and listener.acts)
-
-    def _play_to(self, end: float, listener: Listener | None, until_fixation: bool = False) -> None:
+    def _play_to(self, end: float, listener: Listener | None) -> None:
         engine, s = self.engine, self.engine.s
-        self._prepare(end, False, listener, until_fixation)
+        self._prepare(end, False, listener)
         # Waits that are not well above the rounding of t would make the clock run slow.
         if 20 * math.ulp(min(end, s.t + _MOST_EVENTS * s.mean_wait)) > s.mean_wait:
             raise InputError(
@@ -264,9 +254,8 @@ class Simulation:
         if s.demes:
             demes.prepare_events(s)
         engine.prepare_comparisons()
-        with_backup = self._needs_backup((end - s.t) / s.mean_wait * s.event_cost > _LONG_STEP, listener)
-        with engine.stepping(with_backup):
-            engine.play(end, listener, stoppable=with_backup or (listener is not None and listener.acts))
+        with engine.stepping((end - s.t) / s.mean_wait * s.event_cost > _LONG_STEP, listener):
+            engine.play(end, listener)
         self.engines_used.add("events")
 
     def _leap_to(self, end: float, listener: Listener | None, spanned: np.ndarray = NO_CHANGES) -> None:
@@ -279,7 +268,7 @@ class Simulation:
         jumps = engine.jumps
         pieces = engine.leap_plan(span).pieces
         schedule.discard(s)
-        with engine.stepping(self._needs_backup(pieces > 1 or s.n > 2 * _LONG_STEP, listener)):
+        with engine.stepping(pieces > 1 or s.n > 2 * _LONG_STEP, listener):
             try:
                 for left in reversed(range(pieces)):
                     stop = end - span * left / pieces

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -43,9 +43,6 @@ class Timeline:
         self._in_force = dict.fromkeys(in_force)
         #: Most models never change, and their short steps should not pay for looking.
         self.has_changes = bool(model.changes) or model.demography is not None
-
-    def __copy__(self) -> "Timeline":
-        return Timeline(self.model, *self.snapshot())
 
     def snapshot(self) -> tuple[list[int], list[tuple[int, str]]]:
         """The arguments after the model with which an equal timeline is made."""
@@ -158,10 +155,10 @@ class Lookahead:
         pending = timeline.timetable.pending(until)
         self._last_change = max(map(self._last_time, pending), default=-math.inf)
         self._reroutings = [change for change in pending if change.migration is not None]
-        self._last_rerouting = max((_first_time(x) for x in self._reroutings if x.every is None), default=-math.inf)
+        self._last_rerouting = max((time_of(x, 0) for x in self._reroutings if x.every is None), default=-math.inf)
         introductions = [change for change in pending if change.introduce is not None]
         #: When the last of the introductions is made for the first time.
-        self.all_introduced_at = max(map(_first_time, introductions), default=-math.inf)
+        self.all_introduced_at = max((time_of(change, 0) for change in introductions), default=-math.inf)
         #: By type, and then by deme or None for anywhere, the introduction that is made last.
         self._introductions: dict[Hashable, dict[int | None, At]] = {}
         for change in sorted(introductions, key=self._last_time):
@@ -176,7 +173,7 @@ class Lookahead:
 
     def _last_time(self, change: At) -> float:
         if change.every is None:
-            return _first_time(change)
+            return time_of(change, 0)
         return math.inf if self._until == math.inf else time_of(change, times_made_by(change, self._until) - 1)
 
     def _end_of_mutation(self, timetable: Timetable) -> float:
@@ -214,12 +211,10 @@ class Lookahead:
         own = None if code is None else self.introductions_of(code)
         return [pair for by_deme in self._introductions.values() if by_deme is not own for pair in by_deme.items()]
 
-    def _is_to_come(self, deme: int | None, change: At, demes: Collection[int] | None) -> bool:
-        return (deme is None or demes is None or deme in demes) and not self.is_past(self._last_time(change))
-
-    def introduces_another(self, code: int, demes: Collection[int]) -> bool:
-        """Whether any type but this one is still to be introduced into these demes."""
-        return any(self._is_to_come(deme, change, demes) for deme, change in self.introductions_besides(code))
+    def to_come(self, introductions: Iterable[tuple[int | None, At]], demes: Collection[int] | None) -> list[At]:
+        """Those of the introductions that are still to be made into these demes, or for None into any."""
+        there = [change for deme, change in introductions if deme is None or demes is None or deme in demes]
+        return [change for change in there if not self.is_past(self._last_time(change))]
 
     def arises_by_itself_until(self, code: int) -> float:
         """Until when mutation or recombination can give this type to one who lacks it."""
@@ -256,13 +251,11 @@ class Lookahead:
 
     def can_arise(self, code: int, codes: np.ndarray, demes: Collection[int] | None = None) -> bool:
         """Whether this type is among those `codes`, or can come of them and of what is introduced into the demes."""
-        if code in codes or self.arises_from_any(code):
-            return True
-        if any(self._is_to_come(deme, change, demes) for deme, change in self.introductions_of(code).items()):
+        if code in codes or self.arises_from_any(code) or self.to_come(self.introductions_of(code).items(), demes):
             return True
         if self.is_past(self.arises_by_itself_until(code)):
             return False
-        others = [x.introduce for deme, x in self.introductions_besides(code) if self._is_to_come(deme, x, demes)]
+        others = [change.introduce for change in self.to_come(self.introductions_besides(code), demes)]
         introduced = np.array([code_of_type(self._engine, other, "introduce") for other in others], np.int64)
         mutates = not self.is_past(self.mutates_until)
         return stops.can_descend(self._engine.model, code, np.union1d(codes, introduced), mutates)
@@ -291,10 +284,6 @@ class Lookahead:
         """For each recurring change of migration, when it is last made and what it puts in force."""
         model = self._engine.model
         return [(self._last_time(x), model._after(x, ["migration"])._structure) for x in self._reroutings if x.every]
-
-
-def _first_time(change: At) -> float:
-    return time_of(change, 0)
 
 
 def _with_all_routes(structures: list[Structure]) -> Structure:

@@ -37,7 +37,14 @@ def take(engine: Engine) -> tuple[Numbers, Arrays, dict[int, Any]]:
     if engine.keeps is not None:
         individuals.note_founders(engine)
         individuals.prune(engine)
-    numbers, arrays = _stored_fields(s)
+    numbers, arrays = {}, {}
+    for record in s.records:
+        for name, stored in record.stored.items():
+            if name not in record.arrays:
+                numbers[record.prefix + name] = getattr(record, name)
+            elif record.has(name):
+                first, end = (bound and _value_of(bound, record, s) for bound in (stored.first, stored.end))
+                arrays[record.prefix + name] = getattr(record, name)[first:end]
     numbers |= {name: getattr(engine, name) for name in Engine.STORED} | {
         "seed": engine.seed,
         "rates": _RATES,
@@ -49,19 +56,6 @@ def take(engine: Engine) -> tuple[Numbers, Arrays, dict[int, Any]]:
         return numbers, arrays, {}
     engine.codebook.keep_only(engine.codes_in_use())
     return numbers, arrays, engine.codebook.boxed
-
-
-def _stored_fields(s: CoreState) -> tuple[Numbers, Arrays]:
-    """The numbers that are marked as stored, and views of the parts in use of the arrays that are."""
-    numbers, arrays = {}, {}
-    for record in s.records:
-        for name, stored in record.stored.items():
-            if name not in record.arrays:
-                numbers[record.prefix + name] = getattr(record, name)
-            elif record.has(name):
-                first, end = (bound and _value_of(bound, record, s) for bound in (stored.first, stored.end))
-                arrays[record.prefix + name] = getattr(record, name)[first:end]
-    return numbers, arrays
 
 
 def _value_of(name: str, record: Struct, s: CoreState) -> int:
@@ -98,7 +92,7 @@ def restore(model: Model, numbers: Numbers, arrays: Arrays, boxed: dict[int, Any
     numbers, arrays = _without_stale_agents(s, numbers, arrays)
     for record in s.records:
         _restore_record(record, s, numbers, arrays)
-    _refuse(_fault_in_order(numbers, arrays))
+    _check_order(numbers, arrays)
     for purpose, generator_state in numbers["generators"].items():
         engine.generator(purpose).bit_generator.state = generator_state
     if has_old_rates and _draws_otherwise(engine):
@@ -113,23 +107,22 @@ def restore(model: Model, numbers: Numbers, arrays: Arrays, boxed: dict[int, Any
     return engine
 
 
-def _refuse(fault: str | None) -> None:
+def _require(field: str, fits: Any) -> None:
     """Compiled code trusts its indices, so those that come from outside are checked."""
-    if fault is not None:
-        raise InputError(f"the stored population is damaged: {fault} does not fit the rest")
+    if not fits:
+        raise InputError(f"the stored population is damaged: {field} does not fit the rest")
 
 
 def _restore_demes(engine: Engine, first: np.ndarray, n: int) -> None:
-    if first.shape != (max(len(engine.model.demes), 1) + 1,) or first[0] or (np.diff(first) < 0).any():
-        _refuse("deme_first")
+    count = max(len(engine.model.demes), 1)
+    _require("deme_first", first.shape == (count + 1,) and first[0] == 0 and (np.diff(first) >= 0).all())
     engine.s.n = first[-1]
     demes.divide(engine.s, np.diff(first))
     engine.s.part(DemesState).identity = np.zeros(n, np.int64)
 
 
 def _restore_types(engine: Engine, types: np.ndarray, boxed: dict[int, Any], whole_floats: bool) -> None:
-    if types.shape != (engine.n,):
-        _refuse("types")
+    _require("types", types.shape == (engine.n,))
     if engine.codebook.names is None:
         engine.codebook.hold(dict(boxed))
     engine.codebook.whole_floats = whole_floats
@@ -143,8 +136,7 @@ def _restore_record(record: Struct, s: CoreState, numbers: Numbers, arrays: Arra
     names = {record.prefix + name: name for name in record.stored}
     own_numbers = {names[key]: numbers[key] for key in names if key in numbers}
     own_arrays = {names[key]: arrays[key] for key in names if key in arrays}
-    if (fault := _fault_in(record, s, own_numbers, own_arrays)) is not None:
-        _refuse(record.prefix + fault)
+    _check_fields(record, s, own_numbers, own_arrays)
     for name, number in own_numbers.items():
         setattr(record, name, number)
     for name, array in own_arrays.items():
@@ -155,24 +147,22 @@ def _restore_record(record: Struct, s: CoreState, numbers: Numbers, arrays: Arra
             setattr(record, end, len(array))
 
 
-def _fault_in(record: Struct, s: CoreState, numbers: Numbers, arrays: Arrays) -> str | None:
-    """The name of a stored field that does not fit into this new record, if there is one."""
+def _check_fields(record: Struct, s: CoreState, numbers: Numbers, arrays: Arrays) -> None:
+    """Refuse a stored field that does not fit into this new record."""
     lengths = {"n": s.n}
     for name, array in arrays.items():
         end = record.stored[name].end
         room = len(getattr(record, name)) if record.has(name) else len(array)
-        if array.shape != (lengths.setdefault(end, len(array)) if end else room,) or len(array) > room:
-            return name
+        length = lengths.setdefault(end, len(array)) if end else room
+        _require(record.prefix + name, array.shape == (length,) and length <= room)
     for name, stored in record.stored.items():
-        if stored.end != "n" and stored.end in lengths and name not in arrays:
-            return name
+        _require(record.prefix + name, name in arrays or stored.end == "n" or stored.end not in lengths)
         values = np.atleast_1d(arrays[name] if name in arrays else numbers.get(name, ()))
         below = stored.below
         if isinstance(below, str):
             below = lengths.get(below, _value_of(below, record, s))
-        if below is not None and len(values) and not stored.least <= values.min() <= values.max() < below:
-            return name
-    return None
+        if below is not None and len(values):
+            _require(record.prefix + name, stored.least <= values.min() <= values.max() < below)
 
 
 def _count_with_spares(model: Model, made: int, t: float) -> int:
@@ -203,16 +193,14 @@ def _without_stale_agents(s: CoreState, numbers: Numbers, arrays: Arrays) -> tup
     return numbers, arrays | {name: np.where(arrays[name] < s.n, arrays[name], 0) for name in columns}
 
 
-def _fault_in_order(numbers: Numbers, arrays: Arrays) -> str | None:
-    """What is wrong beyond the lengths and ranges of single fields, if anything is."""
-    if numbers["opened"] and not len(arrays["kind"]):
-        return "kind"
-    if "tip" not in arrays:
-        return None
-    parent, marked = arrays["node_parent"], arrays["mark_node"]
-    in_order = (parent < np.arange(len(parent))).all() and (np.diff(marked) > 0).all()
-    founders = marked[arrays["mark_kind"] == FOUNDER_NODE]
-    return None if in_order and np.array_equal(np.flatnonzero(parent < 0), founders) else "node_parent"
+def _check_order(numbers: Numbers, arrays: Arrays) -> None:
+    """Refuse what is wrong beyond the lengths and ranges of single fields."""
+    _require("kind", len(arrays["kind"]) or not numbers["opened"])
+    if "tip" in arrays:
+        parent, marked = arrays["node_parent"], arrays["mark_node"]
+        in_order = (parent < np.arange(len(parent))).all() and (np.diff(marked) > 0).all()
+        founders = marked[arrays["mark_kind"] == FOUNDER_NODE]
+        _require("node_parent", in_order and np.array_equal(np.flatnonzero(parent < 0), founders))
 
 
 # An engine holds addresses, so pickle and deepcopy go through its snapshot.
