@@ -16,7 +16,7 @@ from fvagents.agents.fitness import OWN_FITNESS, Fitnesses, check_selection, com
 from fvagents.agents.individual import FIXED_SIZE, Individual, Places
 from fvagents.agents.inheritance import FIXED_ATTRIBUTES, Commons, estate_of, inherit
 from fvagents.agents.mesa_versions import MesaModel, forget_numbering, is_spatial, join_space, leave_space, place_of
-from fvagents.agents.traits import layout_of, traits_of
+from fvagents.agents.traits import traits_of
 from fvagents.engines import individuals
 from fvagents.engines.calls import Calls
 from fvagents.engines.control.simulation import Simulation
@@ -64,11 +64,10 @@ class Roster:
         self.agent_class = agent_class
         self._simulation = simulation
         self.fitnesses = Fitnesses(self)
-        space = policy.space if isinstance(policy := simulation.model._scheduler, OnGraph) else None
+        policy = simulation.model._scheduler
+        space = policy.space if isinstance(policy, OnGraph) else None
         self.places = None if space is None else Places(space, simulation.model.n, agent_class)
         self.hooks = hooks_of(agent_class, steps_agents and agent_class.step_every is not None)
-        if self.hooks:
-            simulation.agents_need = f"{agent_class.__name__} has hooks, which need every event"
         self.agents: tuple[Any, ...] = ()
         #: Whether users' code acts within a step, which then cannot be undone; whether the agents may have attributes
         #: besides their traits; and whether their strength is computed from those.
@@ -89,19 +88,20 @@ class Roster:
 
     def _take_up_lives(self, simulation: Simulation) -> None:
         engine, name = self.engine, self.agent_class.__name__
-        layout = layout_of(self.agent_class)
+        traits = traits_of(self.agent_class)
+        layout = [(name, trait._kind, trait.default.shape, trait.inherited) for name, trait in traits.items()]
         keeps = simulation.genealogy if simulation.genealogy in _KEEP_LIVES else None
         if simulation.is_new and (layout or keeps):
-            defaults = {name: trait.default for name, trait in traits_of(self.agent_class).items()}
-            individuals.start(engine, layout, defaults, keeps)
+            individuals.start(engine, layout, {name: trait.default for name, trait in traits.items()}, keeps)
         elif layout != (stored := [(*x[:2], tuple(x[2]), x[3]) for x in engine.layout or ()]):
             raise InputError(
                 f"the stored agents' traits are {[x[0] for x in stored]}, and those of {name} differ in name, kind or "
                 "shape; pass the class as it was when they were saved"
             )
-        if engine.layout is not None:
-            reason = f"{name} has traits" if layout else f'genealogy="{keeps}" keeps individuals'
-            simulation.agents_need = simulation.agents_need or f"{reason}, which need every event"
+        if self.hooks or layout:
+            simulation.agents_need = f"{name} has {'hooks' if self.hooks else 'traits'}, which need every event"
+        elif engine.layout is not None:
+            simulation.agents_need = f'genealogy="{keeps}" keeps individuals, which need every event'
 
     # Making agents
 
@@ -174,7 +174,7 @@ class Roster:
                     interrupts.check()
             return made
         except BaseException:
-            for agent in made:
+            for agent in set(made):
                 self.population.deregister_agent(agent)
             raise
         finally:

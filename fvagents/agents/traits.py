@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from fvagents._support import checks
 from fvagents._support.errors import InputError
 from fvagents.engines.engine import Engine
-from fvagents.engines.individuals import Layout
 from fvagents.measure import Measure
 
 _KINDS = {"b": "?", "i": "i8", "u": "i8", "f": "f8"}
@@ -94,10 +93,6 @@ def traits_of(agent_class: type) -> dict[str, Trait]:
     for name in traits.keys() & _RESERVED:
         raise InputError(f"{agent_class.__name__} has a Trait called {name}, which has a meaning already; rename it")
     return dict(sorted(traits.items(), key=lambda item: not item[1].inherited))
-
-
-def layout_of(agent_class: type) -> Layout:
-    return [(name, x._kind, x.default.shape, x.inherited) for name, x in traits_of(agent_class).items()]
 
 
 class Traits(Mapping[str, np.ndarray]):

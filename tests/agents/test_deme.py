@@ -256,3 +256,26 @@ def test_ctrl_c_while_newcomers_are_made_leaves_them_their_attributes(monkeypatc
         population.run(1)
     assert population.run(1).agents.get("mark") == population.types.tolist()
     assert population.history.t.tolist() == [0, 0.5, 1]
+
+
+class Sized(fv.Individual):
+    def __init__(self, model):
+        super().__init__(model)
+        self.size = self.index / 10
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        fv.Diploid([[0, 1], [1, 3]]),
+        {"a": fv.Fertility([0, 3])},
+        {"a": fv.Fertility(lambda x: x, bounds=(0, 1)), "b": fv.Fertility(lambda x: 2 - x, bounds=(0, 2))},
+        {"a": fv.Fertility("size", bounds=(0, 3)), "b": fv.Viability([0, 2])},
+    ],
+)
+def test_all_the_fitnesses_in_demes_and_their_mean_are_those_of_the_agents(selection):
+    initial = {"a": {0: 8, 1: 4}, "b": {0: 2, 1: 6}}
+    pop = fv.Population({"a": 12, "b": 8}, 0, selection=selection, initial=initial, agent_class=Sized, rng=1).run(0.05)
+    fitnesses = pop.agents.get("fitness")
+    assert len(set(fitnesses)) > 2 and pop.fitnesses.tolist() == fitnesses
+    assert pop.mean_fitness == pytest.approx(sum(fitnesses) / 20, rel=1e-14)

@@ -391,3 +391,13 @@ def test_a_type_that_another_hook_sets_is_a_mutation_but_a_founders_is_not():
 
     pop = fv.Population(10, 0, initial={0: 10}, agent_class=Erring, rng=1).run(3)
     assert pop.agents.get("w") == (2**pop.types).tolist() and pop.types.max() > 1
+
+
+def test_an_agent_that_calls_mesas_constructor_twice_is_told_so():
+    class Twice(fv.Individual):
+        def __init__(self, model):
+            super().__init__(model)
+            super().__init__(model)
+
+    with pytest.raises(fv.InputError, match=r"must call super\(\).__init__\(model\), once"):
+        fv.Population(4, 1, agent_class=Twice)

@@ -147,16 +147,17 @@ def _insert_call(block: Any, place: int, function: Any, *arguments: Any) -> Any:
 @_as_pass
 def _insert_calls(state: Any) -> None:
     blocks = state.func_ir.blocks
-    policy = blocks[min(blocks)].body[0].target if getattr(state.func_id.func, "returns_choice", False) else None
+    # A policy may return a pair here and arrays there, which have no type in common until they are encoded.
+    if getattr(state.func_id.func, "returns_choice", False):
+        policy = blocks[min(blocks)].body[0].target
+        for block in blocks.values():
+            if isinstance(block.terminator, ir.Return):
+                cast = block.body[-2].value
+                cast.value = _insert_call(block, -2, _encoded_choice, policy, cast.value)
     # Machine code hears no signal, so a loop that may never end must ask.
     for header in (blocks[label] for label in compute_cfg_from_blocks(blocks).loops()):
         if not any(header.find_exprs("iternext")):
             _insert_call(header, 0, _count_round)
-    # A policy may return a pair here and arrays there, which have no type in common until they are encoded.
-    for block in blocks.values():
-        if policy is not None and isinstance(block.terminator, ir.Return):
-            cast = block.body[-2].value
-            cast.value = _insert_call(block, -2, _encoded_choice, policy, cast.value)
 
 
 @_as_pass

@@ -30,6 +30,7 @@ from fvagents.engines.compiling.passes import OPTIONS, UNSEEDED
 from fvagents.state.codes import WHOLE_LIMIT, number_of
 from fvagents.state.record import NO_CODE, NOBODY
 
+_KINDS = ("agent", "model", "policy", "measure", "hook")
 _ACTING_ROLES = ("on_birth", "on_death", "on_mutation", "step")
 _ALLOWED = (
     "Compiled code may use traits, numbers and arrays that are attributes of the class, the policy or the population, "
@@ -377,9 +378,6 @@ class Program:
             line = f": `{source}`" if (source := linecache.getline(code.co_filename, place[1]).strip()) else ""
         cause = self._causes[0] if self._causes else _cause_in(text)
         return InputError(f"{where} cannot be compiled{line}. In short, {cause}. Or take @fv.compiled away")
-
-
-_KINDS = ("agent", "model", "policy", "measure", "hook")
 
 
 def _cause_in(text: str) -> str:

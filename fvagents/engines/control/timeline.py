@@ -64,9 +64,7 @@ class Timeline:
         """Refuse to go on if a type may meet a selection that has no entry for it."""
 
         def types_in(deme: int) -> list[Any]:
-            members = engine.members(deme)
-            alleles = np.unique(engine.s.allele_of[members.start : members.stop])
-            return [engine.codebook.decode(code) for code in engine.s.code[alleles].tolist()]
+            return [*map(engine.codebook.decode, np.unique(engine.codes_in(deme)).tolist())]
 
         coming = [(t - engine.t, change) for t, change in self.timetable.coming(until)]
         check_types_listed(engine.model, coming, types_in)

@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from fvagents.engines.engine import Engine
 
 
-def mark_streams(engine: "Engine") -> Callable[[], None]:
+def mark_streams(engine: "Engine", with_own: bool = True) -> Callable[[], None]:
     """Returns a function that puts the engine's random streams back to where they are now."""
-    position, effect_batches = Position(engine.s), engine.effect_batches
+    position = Position(engine.s) if with_own else None
+    effect_batches = engine.effect_batches
     generators = {purpose: (rng, rng.bit_generator.state) for purpose, rng in engine.generators.items()}
 
     def put_back() -> None:
-        position.put_back(engine.s)
+        if position is not None:
+            position.put_back(engine.s)
         engine.effect_batches = effect_batches
         engine.generators = {purpose: rng for purpose, (rng, _) in generators.items()}
         for rng, state in generators.values():
@@ -37,7 +39,8 @@ class Backup:
             is_idle = record is s and not s.size
             saved.assign(record, record.shared | set(schedule.COLUMNS) if is_idle else record.shared)
         self._attributes = vars(engine) | {"codebook": copy.copy(engine.codebook)}
-        self._put_streams_back = mark_streams(engine)
+        # The engine's own stream is a part of the state.
+        self._put_streams_back = mark_streams(engine, with_own=False)
 
     def detach(self) -> None:
         """Take a copy of the shared arrays that are about to be pruned in place."""
