@@ -81,16 +81,22 @@ class Fitnesses:
         return engine.census_of(deme).fitness_of(agent)
 
     def _mean(self) -> float:
-        engine, model = self.engine, self.engine.model
-        assert model.selection is not None
-        if model.selection._by_attribute or census.plays_neighbours(engine):
+        engine, selection = self.engine, self.engine.model.selection
+        assert selection is not None
+        if (selection._by_attribute and not isinstance(selection, SelectionByDeme)) or census.plays_neighbours(engine):
             return float(self._of_everyone().mean())
-        if model.selection._by_type_alone or not model.demes:
+        if selection._by_type_alone or not engine.model.demes:
             return engine.census.mean_fitness()
-        total = 0.0
-        for deme, size in enumerate(engine.sizes.tolist()):
-            total += size * engine.census_of(deme).mean_fitness() if size and model._selection_in(deme) else size
-        return total / engine.n
+        return sum(size * self._mean_in(deme) for deme, size in enumerate(engine.sizes.tolist()) if size) / engine.n
+
+    def _mean_in(self, deme: int) -> float:
+        engine = self.engine
+        if (selection := engine.model._selection_in(deme)) is None:
+            return 1.0
+        if not selection._by_attribute:
+            return engine.census_of(deme).mean_fitness()
+        strengths = np.fromiter(map(self.attribute, engine.members(deme)), float)
+        return float(selection._fitness(strengths, np.ones(len(strengths)), engine.model.scale).mean())
 
     def attribute(self, agent: int) -> float:
         selection = self.engine.model._selection_in(self.engine.deme_of(agent))

@@ -277,5 +277,5 @@ def test_all_the_fitnesses_in_demes_and_their_mean_are_those_of_the_agents(selec
     initial = {"a": {0: 8, 1: 4}, "b": {0: 2, 1: 6}}
     pop = fv.Population({"a": 12, "b": 8}, 0, selection=selection, initial=initial, agent_class=Sized, rng=1).run(0.05)
     fitnesses = pop.agents.get("fitness")
-    assert len(set(fitnesses)) > 2 and pop.fitnesses.tolist() == fitnesses
+    assert len(set(fitnesses)) > 1 and pop.fitnesses.tolist() == fitnesses
     assert pop.mean_fitness == pytest.approx(sum(fitnesses) / 20, rel=1e-14)

@@ -23,36 +23,50 @@ from fvagents.state.record import CoreState
 
 def leap_with(goal: Goal, end: float, changes: np.ndarray) -> None:
     """Leap to `end`, through these changes of the demes, given that the surviving type's one carrier is on a line."""
-    engine, s = goal.engine, goal.engine.s
-    rng = engine.generator("lone mutant")
-    (allele,) = s.alleles[: s.k][engine.codes_present == goal.survivor_code()]
+    s = goal.engine.s
+    (allele,) = s.alleles[: s.k][goal.engine.codes_present == goal.survivor_code()]
     mutant = int(np.argmax(s.allele_of[: s.n] == allele))
+    if s.demes:
+        _leap_in_demes(goal, mutant, end, changes)
+    else:
+        _trace(goal, mutant, end)
+        goal.engine.play_leap(end)
+
+
+def _leap_in_demes(goal: Goal, mutant: int, end: float, changes: np.ndarray) -> None:
+    engine = goal.engine
+    rng = goal.engine.generator("lone mutant")
+    tracer = tracing.tracer_of_everyone(engine, end, changes)
     deme = engine.deme_of(mutant)
     size = len(engine.members(deme))
-    start = s.t
-    tracer = tracing.tracer_of_everyone(engine, end, changes) if s.demes else None
-    most = most_lines(s, end - start) if tracer is None else min(size, most_lines_in_demes(engine, tracer))
+    most = min(size, most_lines_in_demes(engine, tracer))
     while True:
-        if tracer is None:
-            lines = leap.schedule_leap(s, start, end, engine.model._exchanges)
-        else:
-            tracer.draw()
-            lines = tracer.slots_in(deme)
+        tracer.draw()
         goal.tries_spared += size / most
-        if rng.random() * most < len(lines):
+        if rng.random() * most < len(slots := tracer.slots_in(deme)):
             break
         interrupts.check()
-    if tracer is not None:
-        ancestors = tracing.draw_ancestors(tracer)
-        if mutant not in ancestors[lines]:
-            ancestors[rng.choice(lines)] = mutant
-        tracing.finish_leap(engine, tracer, ancestors)
-        return
-    if mutant not in lines:
-        pair = [mutant, int(lines[rng.integers(len(lines))])]
+    ancestors = tracing.draw_ancestors(tracer)
+    if mutant not in ancestors[slots]:
+        ancestors[rng.choice(slots)] = mutant
+    tracing.finish_leap(engine, tracer, ancestors)
+
+
+def _trace(goal: Goal, mutant: int, end: float) -> None:
+    s = goal.engine.s
+    rng = goal.engine.generator("lone mutant")
+    start = s.t
+    most = most_lines(s, end - s.t)
+    while True:
+        ancestors = leap.schedule_leap(s, start, end, goal.engine.model._exchanges)
+        goal.tries_spared += s.n / most
+        if rng.random() * most < len(ancestors):
+            break
+        interrupts.check()
+    if mutant not in ancestors:
+        pair = [mutant, int(ancestors[rng.integers(len(ancestors))])]
         for column in (s.allele_of, s.tip) if s.has_tree else (s.allele_of,):
             column[pair] = column[pair[::-1]]
-    engine.play_leap(end)
 
 
 def most_lines(s: CoreState, span: float) -> float:
