@@ -32,16 +32,11 @@ def frequencies(
         source: A population, a run from `read_run`, or a run's folder.
         types: How many types get a band each, up to 500: those that were ever commonest. The rest share a grey one.
         deme: The deme to look in, which needs `collect=["frequencies_by_deme"]`. By default all are pooled.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> import fvagents as fv
-        >>> from matplotlib.figure import Figure
         >>> population = fv.Population(50, 2, dt=0.1, collect=["frequencies"], rng=1).run(until=1)
-        >>> fv.viz.frequencies(population, ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.frequencies(population).get_title("left")
         'Type frequencies'
     """
     subject = Subject.of(source)
@@ -91,10 +86,7 @@ def muller(source: Plottable, *, types: int = MOST_TYPES, ax: Axes | None = None
     Args:
         source: A population, a run from `read_run`, or a run's folder.
         types: How many types get a band each, up to 500. The rest are grey, within their nearest ancestor that has one.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     subject = Subject.of(source)
     if not subject.model._types_nest:

@@ -43,16 +43,11 @@ def statistic(
         column: The column's name.
         theory: Whether to draw the model's exact mean too, where one is known: as a curve from the start if possible,
             and otherwise as the level at equilibrium.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> import fvagents as fv
-        >>> from matplotlib.figure import Figure
         >>> population = fv.Population(50, 2, dt=0.1, rng=1).run(until=1)
-        >>> fv.viz.statistic(population, "k", ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.statistic(population, "k").get_title("left")
         'Number of types'
     """
     subject = Subject.of(source)

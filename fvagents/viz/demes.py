@@ -35,15 +35,11 @@ def sizes(source: Plottable, *, ax: Axes | None = None) -> Axes:
 
     Args:
         source: A population, a run from `read_run`, or a run's folder.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> from matplotlib.figure import Figure
         >>> pop = fv.Population(100, 2, changes=[fv.At(0.5, n=10)], dt=0.1, collect=["sizes"], rng=1).run(1)
-        >>> fv.viz.sizes(pop, ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.sizes(pop).get_title("left")
         'Size'
     """
     subject = Subject.of(source)
@@ -75,17 +71,13 @@ def frequency_by_deme(source: Plottable, of_type: Hashable | None = None, *, ax:
     Args:
         source: A population, a run from `read_run`, or a run's folder.
         of_type: The type. By default it is the one whose frequency differs most between demes, over the run.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> from matplotlib.figure import Figure
         >>> start = {"north": {"a": 50}, "south": {"b": 50}}
         >>> pop = fv.Population({"north": 50, "south": 50}, 0, migration=5, initial=start, dt=0.1,
         ...                     collect=["frequencies_by_deme"], rng=1).run(1)
-        >>> fv.viz.frequency_by_deme(pop, "a", ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.frequency_by_deme(pop, "a").get_title("left")
         'Frequency of a, by deme'
     """
     subject = Subject.of(source)
@@ -107,10 +99,7 @@ def cline(source: Plottable, of_type: Hashable | None = None, *, ax: Axes | None
     Args:
         source: A population, a run from `read_run`, or a run's folder.
         of_type: The type. By default it is the one whose frequency differs most between demes, over the run.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     subject = Subject.of(source)
     of_type, shares = _frequencies(subject, of_type, subject.rows(_CLINE_TIMES))

@@ -49,7 +49,6 @@ def overview(source: "Plottable | Samples | Fit | Sweep") -> Figure:
         A matplotlib figure, which a notebook shows and `savefig` writes.
 
     Example:
-        >>> import fvagents as fv
         >>> figure = fv.viz.overview(fv.Population(50, 2, dt=0.1, genealogy="tree", rng=1).run(until=1))
         >>> [ax.get_title("left") for ax in figure.axes]
         ['Genealogy at t = 1', 'Heterozygosity', 'Spectrum', 'Number of types']

@@ -42,15 +42,11 @@ def diversity(
         mode: `"site"` counts differences per base. `"branch"` measures the generations that separate two sequences,
             and is less noisy. It is the default for a genome without mutation.
         replicates: How many of the first replicates are used; None for all.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> from matplotlib.figure import Figure
         >>> samples = fv.sample(10, n=10_000, theta=0, genome=fv.Genome(50_000, 1e-8, 1e-8), replicates=20, rng=1)
-        >>> fv.viz.diversity(samples, ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.diversity(samples).get_title("left")
         'Diversity along the genome'
     """
     windows = checks.whole("windows", windows, least=1, most=_MOST_WINDOWS)

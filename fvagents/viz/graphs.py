@@ -32,13 +32,9 @@ def on_graph(source: Plottable, *, ax: Axes | None = None) -> Axes:
 
     Args:
         source: A population, or a run or its folder.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> import fvagents as fv
         >>> pop = fv.Population(400, theta=5, policy=fv.OnGraph("grid"), rng=1).run(0.5)
         >>> fv.viz.on_graph(pop).images[0].get_array().shape
         (20, 20, 4)

@@ -36,10 +36,7 @@ def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes |
         m: the most further draws; by default, twice as many as the sample has.
         of: "types" for the number of types against the number of items, or "chance" for the chance that the next
             draw is new.
-        ax: the axes to draw on; by default, those of a new figure.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     from fvagents.inference.prediction import MOST_DRAWS
 
@@ -77,10 +74,7 @@ def rate_function(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax:
     Args:
         model: an `EwensPitman` with α > 0.
         j: the sizes whose numbers of types M_j get a curve, beside that of all types K_n.
-        ax: the axes to draw on; by default, those of a new figure.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     sizes = _checked_sizes(model, j)
     shares = {size: np.linspace(0, 1 / (size or 1), 101) for size in sizes}
@@ -95,10 +89,7 @@ def log_mgf_limit(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax:
     Args:
         model: an `EwensPitman` with α > 0.
         j: the sizes whose numbers of types M_j get a curve, beside that of all types K_n.
-        ax: the axes to draw on; by default, those of a new figure.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     lam = np.linspace(-1, 4, 101)
     curves = {size: (lam, model.log_mgf_limit(lam, size)) for size in _checked_sizes(model, j)}
@@ -134,10 +125,7 @@ def trajectory(
         fit: The result of `fit_selection` for one locus. Of many, pick one with `fit[i]`.
         time_name: The label of the time axis.
         time_scale: Its units in a generation; negative if it counts backward. Time always runs to the right.
-        ax: The axes to draw on, or None for a new figure.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     if not hasattr(fit, "trajectory_at") or len(fit) != 1:
         raise InputError("trajectory draws a result of fit_selection for one locus; of many, pick one with fit[i]")

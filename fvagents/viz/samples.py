@@ -123,15 +123,11 @@ def distribution(source: Samples | Run | str | PathLike[str], column: str, *, ax
     Args:
         source: What `fv.sample` drew, a run of samples from `read_run`, or that run's folder.
         column: A numeric column of its `table`. Replicates in which it is undefined are left out.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> from matplotlib.figure import Figure
         >>> samples = fv.sample(20, n=10_000, theta=5, replicates=500, rng=1)
-        >>> fv.viz.distribution(samples, "tajimas_d", ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.distribution(samples, "tajimas_d").get_title("left")
         "Tajima's D"
     """
     replicates = Replicates.of(source)
@@ -183,16 +179,12 @@ def site_frequency_spectrum(
             population, a run from `read_run` or a run's folder, whose history is pooled if it has `"site_spectrum"`.
         mode: `"site"` counts mutations. `"branch"` measures the branches on which they would fall, and is less noisy.
             Of `Samples` it takes the first 1,000, and with a genome the trees at the selected site.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> from matplotlib.figure import Figure
         >>> policy = fv.Sweepstakes(alpha=1.3)
         >>> trees = [fv.Population(20, 10, policy=policy, genealogy="tree", rng=seed).genealogy for seed in range(100)]
-        >>> fv.viz.site_frequency_spectrum(trees, ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.site_frequency_spectrum(trees).get_title("left")
         'Site-frequency spectrum'
     """
     spectrum, label = _pooled(source, checks.choice("mode", mode, ("site", "branch")))

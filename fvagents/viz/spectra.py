@@ -28,16 +28,11 @@ def spectrum(source: "Plottable | Measure", *, model: EwensPitman | None = None,
         source: A population, a measure, a run from `read_run`, or a run's folder.
         model: The model whose mean to draw. By default it is Ewens's or Pitman's formula, where that is the
             population's law at equilibrium.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> import fvagents as fv
-        >>> from matplotlib.figure import Figure
         >>> population = fv.Population(50, 2, rng=1).run(until=1)
-        >>> fv.viz.spectrum(population, ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.spectrum(population).get_title("left")
         'Spectrum'
     """
     from fvagents.measure import Measure
@@ -83,10 +78,7 @@ def fit_counts(fit: "Fit", *, ax: Axes | None = None) -> Axes:
 
     Args:
         fit: A result of `EwensPitman.fit`.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     from fvagents.viz.predictions import checked_fit
 

@@ -57,10 +57,7 @@ def sweep_lines(
         where: Swept settings to hold fixed, as in `{"n": 100}`.
         band: `"mean"` for a 95% confidence band, or `"runs"` for the middle 90% of the runs.
         theory: A function to draw beside the means. It is given a point's settings by name, with `t` if that is `x`.
-        ax: The Matplotlib axes to draw in; by default, new ones.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     sweep = _checked(sweep)
     notes = [_BANDS[checks.choice("band", band, _BANDS)]]
@@ -141,10 +138,7 @@ def sweep_heat_map(
         x: The setting across; by default, the numeric one with the most values.
         y: The setting upwards; by default, the next such.
         where: Swept settings to hold fixed, as in `{"n": 100}`. Any other is held at its first value.
-        ax: The Matplotlib axes to draw in; by default, new ones.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     sweep = _checked(sweep)
     notes = list[str]()

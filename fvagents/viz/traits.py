@@ -30,10 +30,7 @@ def trait_distribution(source: Plottable, trait: str, *, bins: int = 100, ax: Ax
         source: A population that collects `collectors.measure_of(trait)`, or has the trait in `collect_agents`.
         trait: The name of a `Trait` that is one number.
         bins: The most intervals into which its range is cut, up to 2000.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     subject = Subject.of(source)
     population = population_with(subject, trait)
@@ -92,10 +89,7 @@ def line_of_descent(source: Plottable, trait: str, *agents: Agent, ax: Axes | No
         source: A population with `genealogy="ancestors"` or `"full"`.
         trait: The name of a `Trait` that is one number.
         *agents: Up to 100 agents or their indices. By default one is drawn, which depends on the seed alone.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     subject = Subject.of(source)
     population = population_with(subject, trait)

@@ -50,16 +50,11 @@ def tree(
             seed alone. A run's folder keeps such a sample, and needs its checkpoint for any other number.
         colour: `"type"`, `"deme"`, or the name of a `Trait`, which needs `genealogy="ancestors"` or `"full"` and marks
             no mutations. By default it is the deme if there are several, and else the type.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
 
     Example:
-        >>> import fvagents as fv
-        >>> from matplotlib.figure import Figure
         >>> population = fv.Population(50, 2, genealogy="tree", rng=1).run(until=1)
-        >>> fv.viz.tree(population, leaves=10, ax=Figure().subplots()).get_title("left")
+        >>> fv.viz.tree(population, leaves=10).get_title("left")
         'Genealogy at t = 1'
     """
     most = LEAVES if leaves is None else checks.whole("leaves", leaves, least=1, most=MOST_LEAVES)
@@ -279,10 +274,7 @@ def look_down(source: Plottable, *, events: int = 40, ax: Axes | None = None) ->
     Args:
         source: A population, or a run or its folder if that holds a checkpoint.
         events: How many of the last events to show, up to 1000.
-        ax: The axes to draw on. By default a new pyplot figure is made.
-
-    Returns:
-        The axes.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     subject = Subject.of(source)
     if not isinstance(subject.model.policy, LookDown):
