@@ -5,13 +5,13 @@ from .demes import cline as cline
 from .demes import frequency_by_deme as frequency_by_deme
 from .demes import sizes as sizes
 from .figures import overview as overview
-from .genomes import diversity as diversity
 from .graphs import on_graph as on_graph
 from .predictions import discovery as discovery
 from .predictions import log_mgf_limit as log_mgf_limit
 from .predictions import rate_function as rate_function
 from .predictions import trajectory as trajectory
 from .samples import distribution as distribution
+from .samples import diversity as diversity
 from .samples import site_frequency_spectrum as site_frequency_spectrum
 from .server import explore as explore
 from .spectra import fit_counts as fit_counts

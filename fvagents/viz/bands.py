@@ -91,21 +91,18 @@ def muller(source: Plottable, *, types: int = MOST_TYPES, ax: Axes | None = None
     subject = Subject.of(source)
     if not subject.model._types_nest:
         raise InputError("a Muller plot needs types that arise once, as under InfiniteAlleles; use viz.frequencies")
-    origins = subject.collected("origins")
-    if origins is None:
-        raise InputError(subject.advice("a Muller plot", genealogy="tree", collect=["frequencies", "origins"]))
+    if (origins := subject.collected("origins")) is None:
+        raise subject.refusal("a Muller plot", genealogy="tree", collect=["frequencies", "origins"])
     paths = subject.paths(checks.whole("types", types, least=1, most=500))
     colours = subject.colours(paths)
     outside = len(paths.types)
     hosts = _nearest_shown(origins, paths.types)
     pooled = paths.pooled(np.array([hosts.get(x, outside) for x in paths.every_type]), outside + 1)
-    children: list[list[int]] = [[] for _ in range(outside + 1)]
-    for place, x in enumerate(paths.types):
-        children[hosts.get(x, outside)].append(place)
+    host_of = np.array([hosts.get(x, outside) for x in paths.types])
 
     def within(host: int) -> list[Band]:
         bands: list[Band] = []
-        for child in children[host]:
+        for child in np.flatnonzero(host_of == host).tolist():
             half = colours[paths.types[child]], paths.frequencies[child] / 2
             bands += [half, *within(child), half]
         return [*bands, (style.POOLED, pooled[host])]
@@ -114,30 +111,28 @@ def muller(source: Plottable, *, types: int = MOST_TYPES, ax: Axes | None = None
 
 
 def _nearest_shown(origins: list[dict[Any, Any]], shown: list[Any]) -> dict[Any, int]:
-    """For each type that descends from a shown one, the place of the nearest."""
+    """For each type with an origin, the place of its nearest ancestor that is shown, or else the place past those."""
     parents: dict[Any, Any] = {}
     for row in reversed(origins):
         parents.update(row)
     places = {x: place for place, x in enumerate(shown)}
-    hosts: dict[Any, int | None] = {}
-    for start in parents:
+    hosts: dict[Any, int] = {}
+    for x in parents:
         line = {}
-        x = start
         while x in parents and x not in hosts:
             if x in line:
                 raise InputError(f"type {x!r:.200} arose more than once, so it has no one origin; use viz.frequencies")
             line[x] = parents[x]
             x = parents[x]
         for child, parent in reversed(line.items()):
-            hosts[child] = places.get(parent, hosts.get(parent))
-    return {x: host for x, host in hosts.items() if host is not None}
+            hosts[child] = places.get(parent, hosts.get(parent, len(shown)))
+    return hosts
 
 
 def _stack(ax: Axes | None, subject: Subject, paths: Paths, bands: list[Band], title: str) -> Axes:
     """Draw the bands from the bottom up."""
     ax = style.prepared(ax)
     times = paths.times * subject.pace
-    notes = _notes(subject, paths)
     bands = [band for band in bands if band[1].any()]
     fills = [colour for colour, _ in bands]
     thickness = np.array([path for _, path in bands])
@@ -153,20 +148,16 @@ def _stack(ax: Axes | None, subject: Subject, paths: Paths, bands: list[Band], t
     # Each is filled down to 0 and then covered by those below it, which leaves no seams.
     ax.add_collection(PolyCollection(outlines[::-1], facecolors=fills[::-1], linewidths=0, gid="bands"))
     highest = tops[np.array(fills) != style.POOLED].max()
-    if highest < 0.4:
-        notes.append("The axis is cut where only grey lies above.")
     ax.set(xlim=(times[0], times[-1]), ylim=(0, 1.15 * highest if highest < 0.4 else 1))
-    style.key_above(ax, [(Patch(color=fill), name) for fill, name in subject.key(paths.types, subject.colours(paths))])
-    return style.labelled(ax, title, subject.time_label, "frequency", notes)
 
-
-def _notes(subject: Subject, paths: Paths) -> list[str]:
-    notes = [style.CLASSES] if subject.class_width else []
     rest = len(paths.every_type) - len(paths.types)
-    if rest:
-        notes.append(f"Grey pools the {rest:,} rarest of {len(paths.every_type):,} types.")
-    if len(paths.types) > len(style.COLOURS):
-        notes.append("Colours repeat.")
-    if len(paths.times) < np.count_nonzero((paths.times[0] <= subject.times) & (subject.times <= paths.times[-1])):
-        notes.append(f"Drawn at {len(paths.times):,} of {len(subject.times):,} times.")
-    return notes
+    spanned = np.count_nonzero((paths.times[0] <= subject.times) & (subject.times <= paths.times[-1]))
+    notes = {
+        style.CLASSES: subject.class_width,
+        f"Grey pools the {rest:,} rarest of {len(paths.every_type):,} types.": rest,
+        "Colours repeat.": len(paths.types) > len(style.COLOURS),
+        f"Drawn at {len(paths.times):,} of {len(subject.times):,} times.": len(paths.times) < spanned,
+        "The axis is cut where only grey lies above.": highest < 0.4,
+    }
+    key = [(Patch(color=fill), name) for fill, name in subject.key(paths.types, subject.colours(paths))]
+    return style.labelled(ax, title, subject.time_label, "frequency", notes, key)

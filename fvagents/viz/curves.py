@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fvagents._support import checks
-from fvagents._support.errors import InputError
 from fvagents.forces.mutation import FiniteAlleles, InfiniteAlleles, Stepwise
 from fvagents.theory.partitions.ewens_pitman import EwensPitman
 from fvagents.viz import style
@@ -30,6 +29,7 @@ _WORDS = {
     "founders_left": ("Founders left", "founders with living descendants"),
     "lines_of_descent": ("Lines of descent", "unmutated lines from t = 0"),
 }
+_STANDARD = ("k", "heterozygosity", "mean_fitness")
 _NEED_GENEALOGY = ("tree_height", "tree_length", "founders_left", "lines_of_descent")
 
 
@@ -52,38 +52,35 @@ def statistic(
     """
     subject = Subject.of(source)
     if column in _NEED_GENEALOGY and column not in subject.columns:
-        raise InputError(subject.advice(f"a plot of {column}", genealogy="tree", collect=[column]))
+        raise subject.refusal(f"a plot of {column}", genealogy="tree", collect=[column])
     values = np.array(subject.columns[checks.choice("column", column, numeric_columns(subject))], float)
     mean = mean_of(subject, column) if checks.flag("theory", theory) else Mean()
-    ax = style.prepared(ax)
     times = subject.times * subject.pace
-    notes = []
-    dt = subject.dt * subject.pace
+    end = times[-1] if len(times) > 1 else times[0] + subject.dt * subject.pace
     rows = _extreme_rows(values)
-    if len(rows) < len(values):
-        notes.append(f"Of {len(values):,} times, the local extremes are drawn.")
-    if missing := int(np.isnan(values).sum()):
-        notes.append(f"Undefined at {missing:,} of {len(values):,} times.")
+
+    ax = style.prepared(ax)
     marker = "o" if len(times) <= 20 else ""
     (line,) = ax.plot(times[rows], values[rows], color=style.BLUE, linewidth=1.1, marker=marker, ms=4, gid="path")
-    exact = None
     if mean.over_time is not None and len(times) > 1:
-        grid = times[-1] * np.linspace(0, 1, 60) ** 3
-        (curve,) = ax.plot(grid, mean.over_time(grid / subject.pace), gid="theory", **style.THEORY)
-        exact = curve, "exact mean, given the start"
+        grid = end * np.linspace(0, 1, 60) ** 3
+        label = "exact mean, given the start"
+        ax.plot(grid, mean.over_time(grid / subject.pace), gid="theory", label=label, **style.THEORY)
     elif mean.at_equilibrium is not None:
-        level = [mean.at_equilibrium] * 2
-        (flat,) = ax.plot([times[0], max(times[-1], dt)], level, gid="theory", **style.THEORY)
-        exact = flat, f"mean at equilibrium, {mean.at_equilibrium:,.5g}"
-    ax.set_xlim(times[0], times[-1] if len(times) > 1 else times[0] + dt)
-    known = subject.collector_of(column) or (column if column in ("k", "heterozygosity", "mean_fitness") else "")
+        label = f"mean at equilibrium, {mean.at_equilibrium:,.5g}"
+        ax.plot([times[0], end], [mean.at_equilibrium] * 2, gid="theory", label=label, **style.THEORY)
+    ax.set_xlim(times[0], end)
+    known = subject.collector_of(column) or (column if column in _STANDARD else "")
     _scale(ax, known, max(subject.model.n, np.nanmax(values, initial=0)))
-    if known in ("k", "heterozygosity", "mean_fitness") and len(subject.model.demes) > 1:
-        notes.append("All demes are pooled.")
-    if exact is not None:
-        style.key_above(ax, [(line, "this run"), exact])
+    missing = np.isnan(values).sum()
+    notes = {
+        f"Of {len(values):,} times, the local extremes are drawn.": len(rows) < len(values),
+        f"Undefined at {missing:,} of {len(values):,} times.": missing,
+        "All demes are pooled.": known in _STANDARD and len(subject.model.demes) > 1,
+    }
     title, y = _WORDS.get(known, (style.name_of(column, 48),) * 2)
-    return style.labelled(ax, title, subject.time_label, y, notes)
+    key = [(line, "this run")] if ax.get_legend_handles_labels()[0] else []
+    return style.labelled(ax, title, subject.time_label, y, notes, key)
 
 
 def numeric_columns(subject: Subject) -> list[str]:
@@ -98,8 +95,7 @@ def numeric_columns(subject: Subject) -> list[str]:
 
 def _scale(ax: Axes, known: str, n: float) -> None:
     if known in ("founders_left", "lines_of_descent") and ax.get_ylim()[1] > 50:
-        ax.set_ylim(0.5, 1.5 * n)
-        style.logarithmic(ax, "y")
+        style.logarithmic(ax, "y", (0.5, 1.5 * n))
         return
     if known == "heterozygosity":
         ax.set_ylim(0, 1.02)
@@ -143,62 +139,57 @@ def mean_of(subject: Subject, column: str) -> Mean:
     """What is known of the mean of a column of the history."""
     model = subject.model
     collector = subject.collector_of(column)
+    start = subject.columns[column][0]
+    is_timed = not subject.intervened and model._exchangeable
     if not (model._neutral and subject.is_steady):
         return Mean()
     if collector == "tree_height" and not model._alpha:
         return Mean(2 * (1 - 1 / model.n))
     if collector == "tree_length" and not model._alpha:
         return Mean(2 * float(np.sum(1 / np.arange(1, model.n))))
+    if model._diffuses and collector == "type_variance":
+        end = model.mutation._variance_in(model.scale)  # type: ignore[union-attr]
+        return Mean(end, (lambda t: end + (start - end) * np.exp(-t)) if is_timed else None)
     if model._diffuses:
-        return _variance(subject, column) if collector == "type_variance" else Mean()
+        return Mean()
     if column == "heterozygosity":
-        return _heterozygosity(subject)
+        return _heterozygosity(subject, start, is_timed)
     if column == "k":
         return Mean(_types(subject))
-    starts_apart = subject.columns[column][0] == model.n and not subject.intervened
+    starts_apart = start == model.n and not subject.intervened
     if collector in ("lines_of_descent", "founders_left") and starts_apart and not model._alpha:
         return Mean(over_time=partial(_lines, model.theta if collector == "lines_of_descent" else 0.0, model.n))
     return Mean()
 
 
-def _heterozygosity(subject: Subject) -> Mean:
-    theta = subject.model.theta
-    mutation = subject.model.mutation
-    start = subject.columns["heterozygosity"][0]
+def _heterozygosity(subject: Subject, start: float, is_timed: bool) -> Mean:
+    model = subject.model
+    theta = model.theta
     lag = 0.0
-    is_timed = not subject.intervened and subject.model._exchangeable
     if partition_law(subject):
-        end = (theta + subject.model._alpha) / (1 + theta)
-        is_timed = is_timed and (not subject.model._alpha or subject.model._scheduler._clock == "constant")
-    elif subject.model._alpha:
+        end = (theta + model._alpha) / (1 + theta)
+        is_timed = is_timed and (not model._alpha or model._scheduler._clock == "constant")
+    elif model._alpha:
         return Mean()
     elif theta == 0:
         end = 0.0
-    elif isinstance(mutation, FiniteAlleles):
-        alike = float(mutation._chances @ mutation._chances)
+    elif isinstance(model.mutation, FiniteAlleles):
+        chances = model.mutation._chances
+        alike = float(chances @ chances)
         end = theta * (1 - alike) / (1 + theta)
-        if frequencies := subject.collected("frequencies"):
-            # A mutant matches another individual with a chance that relaxes from `matching` to `alike` at rate θ/2.
-            first = [frequencies[0].get(x, 0.0) for x in listed_types(subject.model)]
-            matching = float(mutation._chances @ first)
-            lag = theta * (alike - matching) / (1 + theta / 2)
-        else:
-            is_timed = False
+        if not (frequencies := subject.collected("frequencies")):
+            return Mean(end)
+        # A mutant matches another individual with a chance that relaxes from `matching` to `alike` at rate θ/2.
+        matching = float(chances @ [frequencies[0].get(x, 0.0) for x in listed_types(model)])
+        lag = theta * (alike - matching) / (1 + theta / 2)
     else:
         # Ohta and Kimura's formula.
-        return Mean(1 - (1 + 2 * theta) ** -0.5 if isinstance(mutation, Stepwise) else None)
+        return Mean(1 - (1 + 2 * theta) ** -0.5 if isinstance(model.mutation, Stepwise) else None)
 
     def over_time(t: np.ndarray) -> np.ndarray:
         return end + lag * np.exp(-theta * t / 2) + (start - end - lag) * np.exp(-(1 + theta) * t)
 
     return Mean(end, over_time if is_timed else None)
-
-
-def _variance(subject: Subject, column: str) -> Mean:
-    end = subject.model.mutation._variance_in(subject.model.scale)  # type: ignore[union-attr]
-    start = subject.columns[column][0]
-    is_timed = not subject.intervened and subject.model._exchangeable
-    return Mean(end, (lambda t: end + (start - end) * np.exp(-t)) if is_timed else None)
 
 
 def _types(subject: Subject) -> float | None:

@@ -9,7 +9,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
-from matplotlib.lines import Line2D
 
 from fvagents._support.errors import InputError
 from fvagents.model.demes import SteppingStones
@@ -44,25 +43,21 @@ def sizes(source: Plottable, *, ax: Axes | None = None) -> Axes:
     """
     subject = Subject.of(source)
     if not knows_sizes(subject):
-        raise InputError(subject.advice("a plot of the sizes", collect=["sizes"]))
+        raise subject.refusal("a plot of the sizes", collect=["sizes"])
     curves = _model_sizes(subject) if _follows_structure(subject) else _collected_sizes(subject)
     ax = style.prepared(ax)
     values = np.concatenate([y for _, y in curves.values()])
     least = np.nanmin(values)
     most = np.nanmax(values)
-    # Each size holds until the next.
-    steps = {deme: (t.repeat(2)[1:], y.repeat(2)[:-1]) for deme, (t, y) in curves.items()}
-    entries, notes = _draw(ax, subject, steps)
     if most > 30 * least:
-        ax.set_ylim(least / 1.5, most * 1.5)
-        style.logarithmic(ax, "y")
+        style.logarithmic(ax, "y", (least / 1.5, most * 1.5))
     else:
         ax.set_ylim(0, 1.1 * most)
         style.in_full(ax.yaxis)
-    style.key_above(ax, entries)
     ax.yaxis.labelpad = 1
-    title = "Sizes of the demes" if len(curves) > 1 else "Size"
-    return style.labelled(ax, title, subject.time_label, "individuals alive", notes)
+    # Each size holds until the next.
+    steps = {deme: (t.repeat(2)[1:], y.repeat(2)[:-1]) for deme, (t, y) in curves.items()}
+    return _draw(ax, subject, steps, "Sizes of the demes" if len(curves) > 1 else "Size", "individuals alive")
 
 
 def frequency_by_deme(source: Plottable, of_type: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
@@ -86,9 +81,7 @@ def frequency_by_deme(source: Plottable, of_type: Hashable | None = None, *, ax:
     ax = style.prepared(ax)
     curves = {deme: (subject.times[rows], shares[number]) for deme, number in subject.model.demes.items()}
     ax.set_ylim(-0.01, 1.01)
-    entries, notes = _draw(ax, subject, curves, dots=len(rows) <= 20)
-    style.key_above(ax, entries)
-    return style.labelled(ax, f"Frequency of {style.name_of(of_type)}, by deme", subject.time_label, "frequency", notes)
+    return _draw(ax, subject, curves, f"Frequency of {style.name_of(of_type)}, by deme", "frequency", len(rows) <= 20)
 
 
 def cline(source: Plottable, of_type: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
@@ -108,8 +101,8 @@ def cline(source: Plottable, of_type: Hashable | None = None, *, ax: Axes | None
     (last,) = ax.plot(shares[:, -1], "-o", color=style.BLUE, linewidth=2, markersize=4, clip_on=False, gid="cline")
     ax.set_ylim(-0.01, 1.01)
     style.name_ticks(ax.xaxis, subject.model._deme_names)
-    style.key_above(ax, [(last, f"at {subject.moment(subject.times[-1])}"), (earlier[0], "earlier")][: len(earlier)])
-    return style.labelled(ax, f"Cline of {style.name_of(of_type)}", "position (deme)", "frequency")
+    named = [(last, f"at {subject.moment(subject.times[-1])}"), (earlier[0], "earlier")][: len(earlier)]
+    return style.labelled(ax, f"Cline of {style.name_of(of_type)}", "position (deme)", "frequency", key=named)
 
 
 def _frequencies(subject: Subject, of_type: Hashable | None, rows: list[int]) -> tuple[Hashable, np.ndarray]:
@@ -193,8 +186,8 @@ def _most_uneven(rows: list[dict[tuple[Hashable, Any], float]]) -> Any:
     return max(reversed(spread), key=lambda x: round(spread[x], 9))
 
 
-def _draw(ax: Axes, subject: Subject, curves: Curves, dots: bool = False) -> tuple[list[tuple[Line2D, str]], list[str]]:
-    """Draw a line for each deme that exists at some time. Returns the legend's entries, and the notes for the title."""
+def _draw(ax: Axes, subject: Subject, curves: Curves, title: str, y_label: str, dots: bool = False) -> Axes:
+    """Draw a line for each deme that exists at some time."""
     colours = colours_of(subject) or {None: style.BLUE}
     lines = {deme: np.c_[t * subject.pace, y] for deme, (t, y) in curves.items() if not np.isnan(y).all()}
     shades = [colours[deme] for deme in lines]
@@ -204,5 +197,4 @@ def _draw(ax: Axes, subject: Subject, curves: Curves, dots: bool = False) -> tup
         ax.scatter(x, y, 14, np.repeat(shades, len(x) // len(lines)), linewidths=0, clip_on=False)
     ax.set_xlim(subject.times[0] * subject.pace, (subject.times[-1] or subject.dt) * subject.pace)
     named = key([*lines], colours) if subject.model.demes else []
-    entries = [(Line2D([], [], color=colour, linewidth=2), name) for colour, name in named]
-    return entries, [SHADED] * (len(lines) > _MOST_NAMES)
+    return style.labelled(ax, title, subject.time_label, y_label, {SHADED: len(lines) > _MOST_NAMES}, named)

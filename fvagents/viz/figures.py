@@ -15,7 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fvagents._support.errors import InputError
 from fvagents._support.files import OVERVIEW, RUN_RECORD, SWEEP_RECORD, write_whole
-from fvagents.viz import style
+from fvagents.viz import predictions, spectra, style
 from fvagents.viz.style import Panel
 
 if TYPE_CHECKING:
@@ -84,10 +84,7 @@ def read_folder(folder: Path) -> "Run | Sweep":
 
 def of_fit(fit: "Fit", m: int | None = None) -> Figure:
     """A fit's frequency counts, and its discovery curve over m more draws."""
-    from fvagents.viz.predictions import discovery
-    from fvagents.viz.spectra import fit_counts
-
-    return sheet([partial(fit_counts, fit), partial(discovery, fit, m)])
+    return sheet([partial(spectra.fit_counts, fit), partial(predictions.discovery, fit, m)])
 
 
 def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:
@@ -96,8 +93,7 @@ def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:
     rows = math.ceil(len(panels) / 2)
     lines = textwrap.wrap(heading, 56 * columns)
     width, height = _WIDTH * columns, _HEIGHT * rows + 0.2 * len(lines) + 0.12 * bool(lines)
-    figure = _Sheet((width, height), dpi=100)
-    figure.set_layout_engine("none")
+    figure = _Sheet((width, height), dpi=100, layout="none")
     FigureCanvasAgg(figure)
     if lines:
         figure.text(_LEFT / width, 1 - 0.12 / height, "\n".join(lines), size=11, va="top", **style.PLAIN)
@@ -111,8 +107,7 @@ def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:
 
 def tile(panel: Panel) -> Figure:
     """One panel alone, as small as the explorer shows it."""
-    figure = Figure((5.0, 3.2), dpi=125)
-    figure.set_layout_engine("none")
+    figure = Figure((5.0, 3.2), dpi=125, layout="none")
     panel(ax=figure.add_axes((0.164, 0.175, 0.796, 0.6375)))
     return figure
 

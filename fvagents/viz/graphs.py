@@ -50,7 +50,8 @@ def on_graph(source: Plottable, *, ax: Axes | None = None) -> Axes:
     ax = style.prepared(ax)
     room = style.points(ax)[0]
     ax.set_anchor("NW")
-    notes = ["Rarer types are grey."] * any(x not in colours for x in types.tolist())
+    present = set(types.tolist())
+    notes = ["Rarer types are grey."] * bool(present - colours.keys())
     if (cells := _cells(edges)) is not None:
         image = np.zeros((*(cells.max(axis=0)[::-1] + 1), 4))
         image[cells[:, 1], cells[:, 0]] = shades
@@ -59,16 +60,15 @@ def on_graph(source: Plottable, *, ax: Axes | None = None) -> Axes:
         ax.locator_params(integer=True)
     else:
         notes += _draw_network(ax, edges, shades)
-    present = set(types.tolist())
-    if key := subject.key([x for x in colours if x in present], colours):
-        entries = [(Patch(color=colour), name) for colour, name in key]
-        if style.points(ax)[0] < room - _KEY_POINTS:
-            style.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
-        else:
-            below = 0, -(4 if cells is None else 32) / style.points(ax)[1]
-            style.legend(ax, entries, loc="upper left", bbox_to_anchor=below, borderaxespad=0, ncols=3)
     x, y = ("x", "y") if cells is not None else ("", "")
-    return style.labelled(ax, f"Types at {subject.moment(subject.times[-1])}", x, y, notes)
+    style.labelled(ax, f"Types at {subject.moment(subject.times[-1])}", x, y, notes)
+    key = [(Patch(color=colour), name) for colour, name in subject.key([x for x in colours if x in present], colours)]
+    width, height = style.points(ax)
+    if key and width < room - _KEY_POINTS:
+        style.legend(ax, key, bbox_to_anchor=(1, 1))
+    elif key:
+        style.legend(ax, key, bbox_to_anchor=(0, -(4 if cells is None else 32) / height), borderaxespad=0, ncols=3)
+    return ax
 
 
 def _cells(edges: Edges) -> np.ndarray | None:
@@ -114,12 +114,11 @@ def _frame(ax: Axes, places: np.ndarray) -> float:
     """Fit the axes to the places. Returns a node's diameter in points, at which few nodes touch."""
     from scipy.spatial import KDTree
 
-    low = places.min(axis=0)
-    high = places.max(axis=0)
-    middle = (low + high) / 2
-    reach = np.maximum(high - low, 0.3 * (high - low).max() or 1) * 0.57
-    ax.set(xlim=middle[0] + reach[0] * np.array([-1, 1]), ylim=middle[1] + reach[1] * np.array([-1, 1]), aspect="equal")
-    ax.set(xticks=[], yticks=[])
+    sides = np.ptp(places, axis=0)
+    middle = places.min(axis=0) + sides / 2
+    reach = np.maximum(sides, 0.3 * sides.max() or 1) * 0.57
+    xlim, ylim = np.c_[middle - reach, middle + reach]
+    ax.set(xlim=xlim, ylim=ylim, aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     ax.apply_aspect()
     gap = np.quantile(KDTree(places).query(places, 2)[0][:, 1], 0.2)

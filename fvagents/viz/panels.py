@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 
 from fvagents.agents.history import STANDARD_COLUMNS
 from fvagents.agents.population import Population
+from fvagents.policies.graph.policy import OnGraph
+from fvagents.storage.runs import CHECKPOINT, NODES, TREE_SAMPLE
 from fvagents.viz import bands, curves, demes, graphs, samples, spectra, style, traits, trees
 from fvagents.viz.style import Panel
 from fvagents.viz.subject import Subject
@@ -18,12 +20,12 @@ def of_overview(subject: Subject) -> list[Panel]:
     has_counts = not subject.model._diffuses
     by_deme = subject.collected("frequencies_by_deme") and has_counts
     suits: dict[Panel, object] = {
-        graphs.on_graph: subject.has_graph_to_draw,
+        graphs.on_graph: isinstance(subject.model.policy, OnGraph) and subject.holds(NODES),
         demes.cline: by_deme and demes.is_chain(subject),
         demes.frequency_by_deme: by_deme,
         demes.sizes: subject.size_varies and demes.knows_sizes(subject),
         _bands_for(subject): subject.collected("frequencies"),
-        trees.tree: subject.has_tree_to_draw,
+        trees.tree: subject.genealogy and (subject.holds(TREE_SAMPLE) or subject.holds(CHECKPOINT)),
         samples.site_frequency_spectrum: subject.collected("site_spectrum") and not subject.size_varies,
     }
     panels: list[Panel] = [partial(plot, subject) for plot in suits if suits[plot]]
@@ -45,16 +47,12 @@ def of_overview(subject: Subject) -> list[Panel]:
 
 
 def of_scenario(subject: Subject, neutral: Population | None) -> list[Panel]:
-    """The explorer's: the frequencies, the tree, a plot that suits the model, and the heterozygosity.
-
-    Args:
-        subject: The run so far.
-        neutral: Under selection, the same population without it. It is run on as far as it is needed.
-    """
+    """The explorer's four. Under selection `neutral` is the same population without it, to be run as far as needed."""
     panels: list[Panel] = [partial(_bands_for(subject), subject), partial(trees.tree, subject)]
     if subject.model._diffuses:
         return [*panels, _curve_of(subject, "mean_type"), _curve_of(subject, "type_variance")]
-    return [*panels, _third(subject, neutral), partial(_heterozygosity, subject, neutral)]
+    last = partial(curves.statistic, subject) if neutral is None else partial(_beside_neutral, subject, neutral)
+    return [*panels, _third(subject, neutral), last]
 
 
 def of_own_agents(subject: Subject, trait: str | None) -> list[Panel]:
@@ -66,7 +64,7 @@ def of_own_agents(subject: Subject, trait: str | None) -> list[Panel]:
     others: list[Panel] = [partial(curve, name) for name in own[:2]]
     types: Panel = partial(_bands_for(subject), subject)
     have_types = max(subject.columns["k"]) > 1 or subject.model.theta
-    if subject.has_graph_to_draw and have_types:
+    if isinstance(subject.model.policy, OnGraph) and have_types:
         others.insert(0, partial(graphs.on_graph, subject))
     if trait is None:
         panels: list[Panel] = [types, partial(trees.tree, subject), *others]
@@ -89,7 +87,7 @@ def _curve_of(subject: Subject, collector: str) -> Panel:
 
 def _third(subject: Subject, neutral: Population | None) -> Panel:
     model = subject.model
-    if subject.has_graph_to_draw:
+    if isinstance(subject.model.policy, OnGraph):
         return partial(graphs.on_graph, subject)
     if demes.is_chain(subject):
         return partial(demes.cline, subject)
@@ -105,11 +103,8 @@ def _third(subject: Subject, neutral: Population | None) -> Panel:
     return partial(spectra.spectrum, subject, model=law)
 
 
-def _heterozygosity(subject: Subject, neutral: Population | None, ax: Axes) -> None:
-    """Under selection it has the exact neutral mean beside it, or one neutral run where no such mean is known."""
-    curves.statistic(subject, theory=neutral is None, ax=ax)
-    if neutral is None:
-        return
+def _beside_neutral(subject: Subject, neutral: Population, ax: Axes) -> None:
+    """The heterozygosity beside the exact neutral mean, or beside one neutral run where no such mean is known."""
     mean = curves.Mean() if neutral.model.changes else curves.mean_of(Subject(neutral), "heterozygosity")
     times = (subject.times[-1] or subject.dt) * np.linspace(0, 1, 60) ** 3
     if mean.over_time is not None:
@@ -124,5 +119,5 @@ def _heterozygosity(subject: Subject, neutral: Population | None, ax: Axes) -> N
         name = "one neutral run from the same start"
         times = other.times[rows]
         values = np.array(other.columns["heterozygosity"])[rows]
-    (line,) = ax.plot(times * subject.pace, values, gid="neutral", **style.THEORY)
-    style.key_above(ax, [(ax.lines[0], "this run"), (line, name)])
+    ax.plot(times * subject.pace, values, gid="neutral", label=name, zorder=3, **style.THEORY)
+    curves.statistic(subject, theory=False, ax=ax)

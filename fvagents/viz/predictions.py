@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -50,19 +50,18 @@ def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes |
     mean, low, high = np.array([predicted.estimate, predicted.low, predicted.high]) + of_types * fit.k
 
     ax = style.prepared(ax)
-    band = ax.fill_between(n + more, low, high, color=style.PALE_BLUE, linewidth=0, gid="band")
-    (line,) = ax.plot(n + more, mean, color=style.BLUE, linestyle="--", gid="predicted")
-    entries = [(line, "predicted"), (band, f"{100 * fit.level:g}% interval")]
     if of_types:
         sizes = np.unique(np.append(np.geomspace(1, n, 60), np.linspace(1, n, 60)).round())
-        (seen,) = ax.plot(sizes, fit.spectrum.rarefaction(sizes), "-o", color=style.INK, markevery=[-1], gid="observed")
-        entries.insert(0, (seen, "the sample, and the mean of its subsamples"))
-    style.in_full(ax.xaxis)
-    style.in_full(ax.yaxis)
+        look: dict[str, Any] = {"markevery": [-1], "zorder": 3, "label": "the sample, and the mean of its subsamples"}
+        ax.plot(sizes, fit.spectrum.rarefaction(sizes), "-o", color=style.INK, gid="observed", **look)
+    ax.plot(n + more, mean, color=style.BLUE, linestyle="--", gid="predicted", label="predicted")
+    ax.fill_between(
+        n + more, low, high, color=style.PALE_BLUE, lw=0, gid="band", label=f"{100 * fit.level:g}% interval"
+    )
+    style.in_full(ax.xaxis, ax.yaxis)
     if is_far:
         style.logarithmic(ax, "x")
     ax.set_ylim(bottom=0)
-    style.key_above(ax, entries)
     title, y = ("Discovery curve", "number of types") if of_types else ("Chance of discovery", "chance of a new type")
     notes = ["The interval includes the uncertainty of α and θ."]
     return style.labelled(ax, title, "items drawn, the sample included", y, notes)
@@ -76,9 +75,11 @@ def rate_function(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax:
         j: the sizes whose numbers of types M_j get a curve, beside that of all types K_n.
         ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
-    sizes = _checked_sizes(model, j)
-    shares = {size: np.linspace(0, 1 / (size or 1), 101) for size in sizes}
-    ax = _limit_curves(ax, {size: (x, model.rate(x, size)) for size, x in shares.items()})
+    lines = _lines_for(model, j)
+    ax = style.prepared(ax)
+    for size, look in lines:
+        x = np.linspace(0, 1 / (size or 1), 101)
+        ax.plot(x, model.rate(x, size), **look)
     notes = [f"α = {model.alpha:.4g}, any θ. P(at least xn types) decays like exp(−n I(x))."]
     return style.labelled(ax, "Rate functions", "types per item, x", "rate I(x)", notes)
 
@@ -91,29 +92,26 @@ def log_mgf_limit(model: EwensPitman, j: int | Sequence[int] = (1, 2, 3), *, ax:
         j: the sizes whose numbers of types M_j get a curve, beside that of all types K_n.
         ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
+    lines = _lines_for(model, j)
+    ax = style.prepared(ax)
     lam = np.linspace(-1, 4, 101)
-    curves = {size: (lam, model.log_mgf_limit(lam, size)) for size in _checked_sizes(model, j)}
-    ax = _limit_curves(ax, curves)
+    for size, look in lines:
+        ax.plot(lam, model.log_mgf_limit(lam, size), **look)
     notes = [f"α = {model.alpha:.4g}, any θ."]
     return style.labelled(ax, "Limits of the log moment generating functions", "λ", "Λ(λ)", notes)
 
 
-def _checked_sizes(model: object, j: int | Sequence[int]) -> list[int | None]:
+def _lines_for(model: object, j: int | Sequence[int]) -> list[tuple[int | None, dict[str, Any]]]:
+    """Each size, after None for all types, with the look of its line."""
     if not isinstance(model, EwensPitman) or np.ndim(model.alpha) or np.ndim(model.theta) or model.alpha <= 0:
         raise InputError(f"large deviations at speed n need one EwensPitman with alpha above 0; got {model!r:.200}")
     sizes = [checks.whole("j", size, least=1) for size in np.ravel(j).tolist()]
     checks.whole("the number of values of j", len(sizes), most=len(style.COLOURS))
-    return [None, *sizes]
-
-
-def _limit_curves(ax: Axes | None, curves: dict[int | None, tuple[np.ndarray, np.ndarray]]) -> Axes:
-    ax = style.prepared(ax)
-    entries = []
-    for colour, (size, (x, y)) in zip((style.INK, *style.COLOURS[1:], style.COLOURS[0]), curves.items(), strict=False):
-        name = "K: all types" if size is None else f"M{str(size).translate(_SUBSCRIPTS)}: types of size {size}"
-        entries.append((ax.plot(x, y, color=colour, linewidth=1.8)[0], name))
-    style.key_above(ax, entries)
-    return ax
+    lines: list[Any] = [(None, {"color": style.INK, "lw": 1.8, "label": "K: all types"})]
+    for size, colour in zip(dict.fromkeys(sizes), style.COLOURS[1:] + style.COLOURS[:1], strict=False):
+        label = f"M{str(size).translate(_SUBSCRIPTS)}: types of size {size}"
+        lines.append((size, {"color": colour, "lw": 1.8, "label": label}))
+    return lines
 
 
 def trajectory(
@@ -136,27 +134,22 @@ def trajectory(
     row = fit.table.iloc[0]
     times = samples["generation"].to_numpy()
     sizes = samples["size"].to_numpy()
-    areas = 6 + 70 * sizes / sizes.max(initial=1)
-    dots = ax.scatter(
-        time_scale * times, samples["count"] / sizes, areas, style.INK, alpha=0.55, lw=0, zorder=3, clip_on=False
-    )
-    entries: list[tuple[object, str]] = [(dots, "samples")]
+    look: dict[str, Any] = {"alpha": 0.55, "lw": 0, "zorder": 3, "clip_on": False, "label": "samples"}
+    ax.scatter(time_scale * times, samples["count"] / sizes, 6 + 70 * sizes / sizes.max(initial=1), style.INK, **look)
     notes = [f"{row['note'][:1].upper()}{row['note'][1:]}."] if row["note"] else []
     if not math.isnan(row["s"]):
         first = min(times.min(), fit.trajectory["generation"].min())
         moments = np.union1d(np.linspace(first, times.max(), 120), times)
         paths = fit.trajectory_at(moments)[["mean", "low", "high"]].to_numpy().reshape(-1, len(moments), 3)
-        x = time_scale * moments
-        for mean, low, high in paths.swapaxes(1, 2):
-            band = ax.fill_between(x, low, high, color=style.PALE_BLUE, lw=0, alpha=len(paths) ** -0.5)
-            (line,) = ax.plot(x, mean, color=style.BLUE)
-        entries += [(line, "mean"), (band, f"{100 * fit.level:g}% interval")]
+        interval = f"{100 * fit.level:g}% interval"
+        for mean, *ends in paths.swapaxes(1, 2):
+            ax.plot(time_scale * moments, mean, color=style.BLUE, label="mean")
+            ax.fill_between(time_scale * moments, *ends, fc=style.PALE_BLUE, alpha=len(paths) ** -0.5, label=interval)
         notes.append(f"s = {row['s']:.3g} ({row['s_low']:.3g} to {row['s_high']:.3g}), n = {row['n']:,.0f}.")
     top = ax.get_ylim()[1]
     ax.set_ylim(0, 1.2 * top if top < 0.5 and samples["count"].any() else 1)
     ax.xaxis.set_inverted(time_scale < 0)
     style.in_full(ax.xaxis)
-    style.key_above(ax, entries)
     name = fit.table.index[0]
     title = style.name_of(name, 48) if isinstance(name, str) else "The allele over time"
     return style.labelled(ax, title, style.name_of(time_name, 60), "frequency", notes)

@@ -1,24 +1,29 @@
-"""Plots over many replicates: the laws of their statistics, their site-frequency spectrum, and their overview."""
+"""Plots over many replicates: their statistics, their site-frequency spectrum, their diversity, and their overview."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Hashable, Iterable, Sequence, Sized
 from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
 from fvagents._support import checks
 from fvagents._support.errors import InputError
+from fvagents.forces.genome import Genome
+from fvagents.genealogy import sequences
 from fvagents.genealogy.queries import Genealogy
 from fvagents.samples.genomes import is_of_a_window
 from fvagents.samples.results import Samples, genealogy_of
 from fvagents.storage.runs import Run, read_run
-from fvagents.viz import genomes, style, trees
+from fvagents.viz import style, trees
 from fvagents.viz.subject import Plottable, Subject
+
+if TYPE_CHECKING:
+    import tskit
 
 _MOST_BARS = 40
 _MOST_DEMES = 3
@@ -37,19 +42,17 @@ _WORDS = {
 }
 _MOST_POINTS = 30
 _MOST_TREES = 1000
+_MOST_WINDOWS = 10_000
 
 
 class Replicates:
     """One view of `Samples` and of a stored run of samples."""
 
     def __init__(self, source: Samples | Run) -> None:
-        self._source = source
+        self.source = source
         self.table = source.table
-        self.spectra = source.site_frequency_spectrum
-        described: Any = source if isinstance(source, Samples) else source.scenario
-        self.model = described.model
-        self.genome = described.genome
-        self.seed = described.seed
+        self.numeric_columns = [*self.table.select_dtypes("number")]
+        self.genome = source.genome if isinstance(source, Samples) else source.scenario.genome
         self._mended = None if isinstance(source, Samples) else source.mended
 
     @classmethod
@@ -66,48 +69,43 @@ class Replicates:
     def __getitem__(self, replicate: int) -> Genealogy:
         if self._mended:
             raise InputError(f"these samples' trees cannot be drawn again, since their law was mended: {self._mended}")
-        source = self._source
+        source = self.source
         return source[replicate] if isinstance(source, Samples) else genealogy_of(self._sampler, replicate)[0]
 
     def __iter__(self) -> Any:
         return map(self.__getitem__, range(len(self)))
 
     def __str__(self) -> str:
-        size = len(self._sampler.times)
-        return f"{style.counted(len(self), 'sample')} of {size:,} from {self._sampler}; seed {self.seed}"
+        sampler = self._sampler
+        return f"{style.counted(len(self), 'sample')} of {len(sampler.times):,} from {sampler}; seed {sampler.seed}"
 
     @cached_property
     def _sampler(self) -> Any:
-        source = self._source
-        return source._sampler if isinstance(source, Samples) else source.scenario._study().sampler(self.seed)
-
-    @property
-    def numeric_columns(self) -> list[str]:
-        """The names of the table's columns of numbers."""
-        return [*self.table.select_dtypes("number")]
+        if isinstance(self.source, Samples):
+            return self.source._sampler
+        return self.source.scenario._study().sampler(checks.seed_from(self.source.scenario.seed))
 
     def named_panels(self) -> dict[str, Any]:
         """By its name in `fvagents plot --show`, each plot that these samples have the data for."""
-        panels: dict[str, Any] = {}
         source: Any = self
+        panels: dict[str, Any] = {}
         if self.genome is not None:
-            panels["diversity-along-genome"] = partial(genomes.diversity, self, replicates=_MOST_SEQUENCES)
+            panels["diversity-along-genome"] = partial(diversity, source, replicates=_MOST_SEQUENCES)
         panels["site-frequency-spectrum"] = partial(site_frequency_spectrum, source)
         panels["tree"] = lambda ax: trees.tree(self[0], ax=ax)
         return panels | {name: partial(distribution, source, name) for name in self.numeric_columns}
 
-    def panels(self) -> list[Any]:
+    def panels(self) -> list[style.Panel]:
         """Those of the overview: the user's own columns first, and none that is the same in all replicates."""
-        varying = [name for name in sorted(self.numeric_columns, key=place_of) if self.table[name].nunique() > 1]
-        varying = [name for name in varying if not is_of_a_window(name)]
-        names = ["site-frequency-spectrum"] * bool(self.table["segregating_sites"].any())
+        suits = {"site-frequency-spectrum": self.table["segregating_sites"].any(), "tree": not self._mended}
+        for name in sorted(self.numeric_columns, key=place_of):
+            suits[name] = self.table[name].nunique() > 1 and not is_of_a_window(name)
         named = self.named_panels()
-        takes = self._sampler.takes
-        panels = [named[name] for name in (*names, *["tree"] * (not self._mended), *varying)]
+        panels = [named[name] for name in suits if suits[name]]
         if self.genome is None or self._mended or len(self._sampler.times) < 2:
             return panels
         # Pooling would hide a valley that only one deme has.
-        demes = [*dict.fromkeys(take.deme for take in takes if take.size > 1)]
+        demes = [*dict.fromkeys(take.deme for take in self._sampler.takes if take.size > 1)]
         demes = demes if 1 < len(demes) <= _MOST_DEMES else [None]
         return [*(partial(named["diversity-along-genome"], deme=deme) for deme in demes), *panels]
 
@@ -188,7 +186,34 @@ def site_frequency_spectrum(
         'Site-frequency spectrum'
     """
     spectrum, label = _pooled(source, checks.choice("mode", mode, ("site", "branch")))
-    return _draw_spectrum(style.prepared(ax), spectrum, label, "sites" if mode == "site" else "branch length")
+    n = len(spectrum) - 1
+    if n < 2:
+        raise InputError("a site-frequency spectrum needs at least two individuals")
+    copies = np.arange(1, n)
+    starts = _class_starts(n) - 1
+    widths = np.diff(starts, append=n - 1)
+    total = spectrum[1:n].sum()
+    x, kingman, seen = (np.add.reduceat(v, starts) / widths for v in (copies / n, 1 / copies, spectrum[1:n]))
+    kingman = kingman / (1 / copies).sum()
+    shares = np.where(seen > 0, seen / (total or 1), np.nan)
+
+    ax = style.prepared(ax)
+    ax.plot(x, shares, "o", color=style.BLUE, markersize=5, gid="spectrum", label=label)
+    ax.plot(x, kingman, gid="kingman", label="Kingman's neutral mean", **style.THEORY)
+    # This scale opens up both ends.
+    ax.set(xscale="logit", xlim=(0.7 / n, 1 - 0.7 / n))
+    tails = [10.0**-power for power in range(1, len(str(n)), 1 + len(str(n)) // 5)]
+    ax.set_xticks([*tails[::-1], 0.5, *(1 - tail for tail in tails)] if tails else copies / n)
+    ax.minorticks_off()
+    ax.xaxis.set_major_formatter(lambda frequency, _: f"{frequency:.{9 if tails else 2}g}")
+    style.logarithmic(ax, "y", (0.6 * np.nanmin([kingman, shares]), 1.6 * np.nanmax([kingman, shares])))
+    of = "sites" if mode == "site" else "branch length"
+    notes = {
+        f"{n:,} individuals, {total:,.0f} sites." if of == "sites" else f"{n:,} individuals.": True,
+        "Neighbouring j are averaged.": widths.max() > 1,
+        f"{np.isnan(shares).sum()} of {len(shares)} points are at 0.": np.isnan(shares).any(),
+    }
+    return style.labelled(ax, "Site-frequency spectrum", "frequency of the mutation, j/n", f"share of {of}", notes)
 
 
 def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
@@ -202,7 +227,7 @@ def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
     if (replicates := Replicates.of(source)) is not None:
         if mode == "branch":
             return _pooled([*islice(replicates, _MOST_TREES)], mode)
-        return replicates.spectra().sum(axis=0), style.counted(len(replicates), "sample")
+        return replicates.source.site_frequency_spectrum().sum(axis=0), style.counted(len(replicates), "sample")
     subject = Subject.of(source)
     if mode == "site" and (rows := subject.collected("site_spectrum")):
         if subject.size_varies:
@@ -214,40 +239,110 @@ def _pooled(source: Any, mode: Any) -> tuple[np.ndarray, str]:
     return _pooled(subject.population("a plot of the site-frequency spectrum").genealogy, mode)
 
 
-def _draw_spectrum(ax: Axes, spectrum: np.ndarray, label: str, of: str) -> Axes:
-    """Draw a spectrum with entries 0..n as shares of its total, on a scale that opens up both ends."""
-    n = len(spectrum) - 1
-    if n < 2:
-        raise InputError("a site-frequency spectrum needs at least two individuals")
-    copies = np.arange(1, n)
-    starts = _class_starts(n) - 1
-    widths = np.diff(starts, append=n - 1)
-    total = spectrum[1:n].sum()
-    x, kingman, seen = (np.add.reduceat(v, starts) / widths for v in (copies / n, 1 / copies, spectrum[1:n]))
-    kingman = kingman / (1 / copies).sum()
-    shares = np.where(seen > 0, seen / (total or 1), np.nan)
-    (dots,) = ax.plot(x, shares, "o", color=style.BLUE, markersize=5, gid="spectrum")
-    (line,) = ax.plot(x, kingman, gid="kingman", **style.THEORY)
-    ax.set_xscale("logit")
-    ax.set_xlim(0.7 / n, 1 - 0.7 / n)
-    tails = [10.0**-power for power in range(1, len(str(n)), 1 + len(str(n)) // 5)]
-    ax.set_xticks([*tails[::-1], 0.5, *(1 - tail for tail in tails)] if tails else copies / n)
-    ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(lambda frequency, _: f"{frequency:.{9 if tails else 2}g}")
-    ax.set_ylim(0.6 * np.nanmin([kingman, shares]), 1.6 * np.nanmax([kingman, shares]))
-    style.logarithmic(ax, "y")
-    style.key_above(ax, [(dots, label), (line, "Kingman's neutral mean")])
-    notes = [f"{n:,} individuals, {total:,.0f} sites." if of == "sites" else f"{n:,} individuals."]
-    if widths.max() > 1:
-        notes.append("Neighbouring j are averaged.")
-    if empty := int(np.isnan(shares).sum()):
-        notes.append(f"{empty} of {len(shares)} points are at 0.")
-    return style.labelled(ax, "Site-frequency spectrum", "frequency of the mutation, j/n", f"share of {of}", notes)
-
-
 def _class_starts(n: int) -> np.ndarray:
     """The least j of each class: every j of a few; else classes that widen from both ends toward n/2."""
     if n <= _MOST_POINTS:
         return np.arange(1, n)
     lower = np.unique(np.geomspace(1, n / 2, _MOST_POINTS // 2)[:-1].round().astype(np.int64))
     return np.concatenate([lower, [(n + 1) // 2], n + 1 - lower[:0:-1]])
+
+
+def diversity(
+    source: "Samples | Run | str | Genealogy | tskit.TreeSequence | Iterable[Genealogy | tskit.TreeSequence]",
+    *,
+    deme: Hashable | None = None,
+    windows: int = 41,
+    mode: Literal["site", "branch"] | None = None,
+    replicates: int | None = 1000,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the diversity π of sequences in windows along their genome, with the selected site marked.
+
+    Several replicates give their mean, in a band that holds the middle half of them.
+
+    Args:
+        source: What `fv.sample` drew with a genome, or a run of such samples or its folder; one replicate or a tree
+            sequence; or a list of those.
+        deme: The deme whose sequences are compared. By default all are.
+        windows: The number of windows, which are equally wide.
+        mode: `"site"` counts differences per base. `"branch"` measures the generations that separate two sequences,
+            and is less noisy. It is the default for a genome without mutation.
+        replicates: How many of the first replicates are used; None for all.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
+
+    Example:
+        >>> samples = fv.sample(10, n=10_000, theta=0, genome=fv.Genome(50_000, 1e-8, 1e-8), replicates=20, rng=1)
+        >>> fv.viz.diversity(samples).get_title("left")
+        'Diversity along the genome'
+    """
+    windows = checks.whole("windows", windows, least=1, most=_MOST_WINDOWS)
+    mode = checks.choice("mode", mode, (None, "site", "branch"))
+    most = None if replicates is None else checks.whole("replicates", replicates, least=1)
+    listed: Any = Replicates.of(source) or (source if isinstance(source, Iterable) else [source])
+    rows = []
+    genome = None
+    for sequence in map(_tree_sequence, islice(listed, most)):
+        genome = genome or _genome_of(sequence)
+        if (length := int(sequence.sequence_length)) != genome.length:
+            raise InputError(f"the sequences must have one length; got {genome.length:,} and {length:,}")
+        if len(nodes := _samples_in(sequence, deme)) < 2:
+            break
+        edges = np.linspace(0, length, min(windows, length) + 1).round()
+        mode = mode or ("site" if genome.mutation else "branch")
+        rows.append(sequence.diversity(nodes, windows=edges, mode=mode))
+    if genome is None or len(nodes) < 2:
+        raise InputError("a plot of diversity needs at least one sample, of at least two sequences")
+
+    ax = style.prepared(ax)
+    unit, bases = ("Mb", 1e6) if length >= 2e6 else ("kb", 1e3) if length >= 2e3 else ("bases", 1)
+    x = edges / bases
+    line = ax.stairs(np.mean(rows, axis=0), x, baseline=None, color=style.BLUE, lw=1.8, zorder=3, gid="diversity")
+    if len(rows) > 1:
+        line.set_label("mean")
+        low, high = np.quantile(rows, [0.25, 0.75], axis=0)
+        ax.stairs(high, x, baseline=low, fill=True, fc=style.PALE_BLUE, alpha=0.7, gid="band", label="middle half")
+    ax.set(xlim=(0, x[-1]), ylim=(0, ax.get_ylim()[1]))
+    site = [(genome.position + 0.5) / bases] * 2
+    ax.plot(site, [0, 1.03 * ax.dataLim.y1], ":", color=style.INK, linewidth=1.2, gid="site", label="selected site")
+    style.in_full(ax.xaxis, ax.yaxis)
+    if mode == "site":
+        # Rates for one base have too many zeros for the margin.
+        ax.yaxis.set_major_formatter(lambda per_base, _: f"{1000 * per_base:g}")
+    counted = style.counted(len(rows), "sample")
+    if isinstance(listed, Sized) and len(listed) > len(rows):
+        counted = f"The first {len(rows):,} of {len(listed):,} samples"
+    note = f"{counted} of {len(nodes):,}, in windows of {x[-1] / (len(x) - 1):.3g} {unit}."
+    y = "differences per kb, π" if mode == "site" else "generations between two sequences"
+    title = "Diversity along the genome" + ("" if deme is None else f", in {style.name_of(deme)}")
+    return style.labelled(ax, title, f"position ({unit})", y, [note])
+
+
+def _tree_sequence(item: Any) -> "tskit.TreeSequence":
+    sequences.require_libraries()
+    import tskit
+
+    if isinstance(item, Genealogy) and item._own_sequences is not None:
+        return item.to_tskit()
+    if not isinstance(item, tskit.TreeSequence):
+        raise InputError(
+            "a plot of diversity needs sequences: those of fvagents.sample(..., genome=Genome(...)), "
+            f"or of a genealogy's to_tskit(genome=...); got {item!r:.200}"
+        )
+    return item
+
+
+def _samples_in(sequence: "tskit.TreeSequence", deme: Hashable | None) -> np.ndarray:
+    if deme is None:
+        return sequence.samples()
+    names = [population.metadata["description"] for population in sequence.populations()]
+    if names == [""]:
+        raise InputError("deme needs demes, and this model has none")
+    return sequence.samples(names.index(checks.choice("deme", str(deme), names)))
+
+
+def _genome_of(sequence: "tskit.TreeSequence") -> Genome:
+    for provenance in sequence.provenances():
+        record = json.loads(provenance.record)
+        if record.get("software", {}).get("name") == "fvagents" and "genome" in record["parameters"]:
+            return Genome._fromdict(record["parameters"]["genome"])
+    raise InputError("this tree sequence was not made with a Genome; give one to fvagents.sample or to to_tskit")

@@ -1,14 +1,16 @@
 """Numbers of types by their numbers of copies, beside what the Ewens-Pitman model expects."""
 
 from itertools import chain
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 
 from fvagents._support.errors import InputError
 from fvagents.theory.partitions.ewens_pitman import EwensPitman
 from fvagents.viz import style
+from fvagents.viz.predictions import checked_fit
 
 if TYPE_CHECKING:
     from fvagents.inference.fitting import Fit
@@ -54,23 +56,17 @@ def spectrum(source: "Plottable | Measure", *, model: EwensPitman | None = None,
     ends = _class_ends(measure.n, int(measure.counts.max()))
 
     ax = style.prepared(ax)
-    places = np.arange(len(ends))
-    shown = [np.bincount(ends.searchsorted(measure.counts), minlength=len(ends))]
-    bars = ax.bar(places, shown[0], color=style.PALE_BLUE)
-    entries: list[tuple[Any, str]] = [
-        (bars, "observed" if subject is None else f"at {subject.moment(subject.times[-1])}")
-    ]
+    observed = np.bincount(ends.searchsorted(measure.counts), minlength=len(ends))
     if subject is not None and (average := _average(subject, ends)) is not None:
-        shown.append(average[0])
-        (dots,) = ax.plot(places, average[0], "o", color=style.BLUE, markersize=5, gid="average")
-        entries.append((dots, f"average of {average[1]:,} times"))
+        ax.plot(
+            average[0], "o", color=style.BLUE, markersize=5, gid="average", label=f"average of {average[1]:,} times"
+        )
     if model is not None:
-        shown.append(_expected(model, measure.n, ends))
-        (line,) = ax.plot(places, shown[-1], marker="_", gid="theory", **style.THEORY)
         formula = f"Pitman, α = {model.alpha:.4g}, " if model.alpha else "Ewens, "
-        entries.append((line, f"mean{where} ({formula}θ = {model.theta:.4g})"))
-    _finish(ax, ends.tolist(), np.concatenate(shown), entries)
-    return style.labelled(ax, "Spectrum", "copies of a type, j", "number of types", notes)
+        label = f"mean{where} ({formula}θ = {model.theta:.4g})"
+        ax.plot(_expected(model, measure.n, ends), marker="_", gid="theory", label=label, **style.THEORY)
+    key = [(_bars(ax, ends.tolist(), observed), f"at {subject.moment(subject.times[-1])}" if subject else "observed")]
+    return style.labelled(ax, "Spectrum", "copies of a type, j", "number of types", notes, key)
 
 
 def fit_counts(fit: "Fit", *, ax: Axes | None = None) -> Axes:
@@ -80,32 +76,28 @@ def fit_counts(fit: "Fit", *, ax: Axes | None = None) -> Axes:
         fit: A result of `EwensPitman.fit`.
         ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
-    from fvagents.viz.predictions import checked_fit
-
     _, ends, observed, expected = zip(*checked_fit(fit).size_classes(), strict=True)
     ax = style.prepared(ax)
-    places = np.arange(len(ends))
-    bars = ax.bar(places, observed, color=style.PALE_BLUE)
-    (line,) = ax.plot(places, expected, marker="o", markersize=4, gid="theory", **style.THEORY)
-    entries = [(bars, "observed"), (line, f"expected (α = {fit.predictor.alpha:.4g}, θ = {fit.predictor.theta:,.5g})")]
-    _finish(ax, [*ends], np.array(observed + expected), entries)
+    label = f"expected (α = {fit.predictor.alpha:.4g}, θ = {fit.predictor.theta:,.5g})"
+    ax.plot(expected, marker="o", markersize=4, gid="theory", label=label, **style.THEORY)
+    key = [(_bars(ax, [*ends], np.array(observed)), "observed")]
     notes = [f"{fit.n:,} items of {fit.k:,} types."]
-    return style.labelled(ax, "Frequency counts", "times a type was seen", "number of types", notes)
+    return style.labelled(ax, "Frequency counts", "times a type was seen", "number of types", notes, key)
 
 
-def _finish(ax: Axes, ends: list[int], heights: np.ndarray, entries: list[tuple[Any, str]]) -> None:
+def _bars(ax: Axes, ends: list[int], heights: np.ndarray) -> BarContainer:
+    """Draw a bar for each class, and fit the axes to them and to what is drawn already."""
+    bars = ax.bar(range(len(ends)), heights, color=style.PALE_BLUE)
     names = [
         f"{end}" if end == below + 1 else f"{below + 1:,}+" if end == ends[-1] else f"{below + 1:,}–\n{end:,}"
         for below, end in zip([0, *ends], ends, strict=False)
     ]
     ax.set_xticks(range(len(ends)), names, size=7 if len(ends) >= (12 if ends[-1] < 10**5 else 10) else 8)
-    top = heights.max()
-    if top > 40:
-        ax.set_ylim(0.3, 1.5 * top)
-        style.logarithmic(ax, "y")
+    if (top := ax.dataLim.y1) > 40:
+        style.logarithmic(ax, "y", (0.3, 1.5 * top))
     else:
         ax.set_ylim(0, 1.05 * top)
-    style.key_above(ax, entries)
+    return bars
 
 
 def _class_ends(n: int, largest: int) -> np.ndarray:
@@ -130,17 +122,11 @@ def _expected(model: EwensPitman, n: int, ends: np.ndarray) -> np.ndarray:
 def _average(subject: "Subject", ends: np.ndarray) -> tuple[np.ndarray, int] | None:
     """The mean number of types in each class over evenly spaced rows, and the number of those rows."""
     spectra = subject.collected("spectrum")
-    frequencies = subject.collected("frequencies")
+    column = spectra or subject.collected("frequencies")
     rows = subject.rows(_MOST_ROWS)
-    column = spectra or frequencies
     if len(rows) < 2 or not column or subject.size_varies:
         return None
     chosen = [column[row] for row in rows]
     values = np.fromiter(chain.from_iterable(row.values() for row in chosen), float)
-    if spectra:
-        sizes = np.fromiter(chain.from_iterable(chosen), float)
-        numbers = values
-    else:
-        sizes = np.rint(values * ends[-1])
-        numbers = None
-    return np.bincount(ends.searchsorted(sizes), numbers, len(ends)) / len(rows), len(rows)
+    sizes = np.fromiter(chain.from_iterable(chosen), float) if spectra else np.rint(values * ends[-1])
+    return np.bincount(ends.searchsorted(sizes), values if spectra else None, len(ends)) / len(rows), len(rows)

@@ -2,14 +2,15 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from fvagents._support.errors import InputError
 
@@ -24,6 +25,10 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 #: Draws on the axes that it is given as `ax=`.
 Panel = Callable[..., object]
+#: A legend's artists and their names. A colour stands for a line of that colour.
+Entries = Sequence[tuple[Any, str]]
+#: Sentences that say what was pooled or left out, or a mapping of such sentences to whether each holds.
+Notes = Iterable[str] | Mapping[str, object]
 
 _MOST_TICKS = 12
 _NOTE_POINTS = 8.5
@@ -52,10 +57,17 @@ def points(ax: Axes) -> tuple[float, float]:
     return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
 
 
-def labelled(ax: Axes, title: str, x: str, y: str, notes: Iterable[str] = ()) -> Axes:
-    """Name the plot and its axes. The notes, which say what was pooled or left out, go under the title."""
-    width, _ = points(ax)
-    lines = textwrap.wrap(" ".join(notes), max(int(width / (0.53 * _NOTE_POINTS)), 20))
+def labelled(ax: Axes, title: str, x: str, y: str, notes: Notes = (), key: Entries = ()) -> Axes:
+    """Finish a plot, once its y axis has its limits and its scale.
+
+    The notes go under the title. The legend has the `key`, and then each artist that has a label.
+    """
+    artists, names = ax.get_legend_handles_labels()
+    named = dict(zip(names, artists, strict=True))
+    if entries := [*key, *((artist, name) for name, artist in named.items())]:
+        _legend_above(ax, entries)
+    notes = [note for note in notes if notes[note]] if isinstance(notes, Mapping) else notes
+    lines = textwrap.wrap(" ".join(notes), max(int(points(ax)[0] / (0.53 * _NOTE_POINTS)), 20))
     if lines:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
         ax.annotate("\n".join(lines), (0, 1), (0, 4), size=_NOTE_POINTS, color="#555555", gid="note", **place, **PLAIN)
@@ -67,20 +79,18 @@ def labelled(ax: Axes, title: str, x: str, y: str, notes: Iterable[str] = ()) ->
     return ax
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "", **options: Any) -> None:
-    """A legend of artists and their names."""
-    options = {"fontsize": _NOTE_POINTS, "frameon": False, "title_fontsize": 9, **options}
+def legend(ax: Axes, entries: Entries, title: str = "", **options: Any) -> None:
+    options |= {"fontsize": _NOTE_POINTS, "frameon": False, "title_fontsize": 9, "loc": "upper left"}
+    artists = [Line2D([], [], color=x, linewidth=2) if isinstance(x, str) else x for x, _ in entries]
     # The names are set afterwards, because matplotlib hides one that starts with an underscore.
-    box = ax.legend([artist for artist, _ in entries], ["-"] * len(entries), title=title, **options)
+    box = ax.legend(artists, ["-"] * len(entries), title=title, **options)
     box.get_title().set(**PLAIN)
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=name, **PLAIN)
 
 
-def key_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """A legend in a strip of its own above the data. Call it once the y axis has its limits and its scale."""
-    if not entries:
-        return
+def _legend_above(ax: Axes, entries: Entries) -> None:
+    """A legend in a strip of its own above the data."""
     width, height = (side / _NOTE_POINTS for side in points(ax))
 
     def fits(columns: int) -> bool:
@@ -104,7 +114,7 @@ def key_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
     ax.spines["left"].set_bounds(ends[0], ends[1])
     ax.set_ylim(ends[0], ends[2])
     gaps: dict[str, Any] = {"handlelength": 1.7, "handletextpad": 0.5, "columnspacing": 1.1, "labelspacing": 0.3}
-    legend(ax, entries, loc="upper left", ncols=columns, borderaxespad=0, **gaps)
+    legend(ax, entries, ncols=columns, borderaxespad=0, **gaps)
 
 
 def ink_on(fill: Any) -> str:
@@ -138,9 +148,10 @@ def name_ticks(axis: Any, values: Any) -> None:
     axis.set_ticks(places, names, size=9, **slant, **PLAIN)
 
 
-def in_full(axis: Axis) -> None:
+def in_full(*axes: Axis) -> None:
     """Write ticks as plain numbers, with no offset and no mathtext, which is slow to load."""
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
+    for axis in axes:
+        axis.set_major_formatter(lambda value, _: _number(value))
 
 
 def _number(value: float) -> str:
@@ -152,9 +163,9 @@ def _number(value: float) -> str:
     return f"{digits.replace('-', '−')}×10{raised}".removeprefix("1×")
 
 
-def logarithmic(ax: Axes, which: str) -> None:
+def logarithmic(ax: Axes, which: str, limits: tuple[float, float] | None = None) -> None:
     """Give the x or y axis a log scale with few ticks. Call it after drawing."""
-    ax.set(**{f"{which}scale": "log"})
+    ax.set(**{f"{which}scale": "log"}, **{f"{which}lim": limits} if limits else {})
     axis = ax.xaxis if which == "x" else ax.yaxis
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5), numticks=9))

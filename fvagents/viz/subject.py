@@ -18,13 +18,12 @@ from fvagents.agents.population import Population, simulation_of
 from fvagents.engines.control.simulation import GENEALOGIES
 from fvagents.forces.mutation import Effects, Stepwise
 from fvagents.genealogy.queries import Genealogy
-from fvagents.measure import Measure
+from fvagents.measure import Measure, as_key
 from fvagents.model import units
 from fvagents.model.changes import ROUNDING, At
 from fvagents.model.demes import number_of
 from fvagents.model.description import Model
-from fvagents.policies.graph.policy import OnGraph
-from fvagents.storage.runs import CHECKPOINT, NODES, TREE_SAMPLE, Run, read_run
+from fvagents.storage.runs import CHECKPOINT, Run, read_run
 from fvagents.viz import style
 
 MOST_TYPES = 60
@@ -92,28 +91,27 @@ class Subject:
 
     def __init__(self, source: Population | Run) -> None:
         self.source = source
-        self.intervened = isinstance(source, Population) and source._intervened
         self._paths: dict[tuple[int, Hashable], Paths] = {}
+        self.intervened = was_resized = False
+        described: Any = source.scenario if isinstance(source, Run) else simulation_of(source)
+        self.model: Model = described.model
+        self.genealogy: str | None = described.genealogy
         if isinstance(source, Run):
-            scenario = source.scenario
-            self.model = scenario.model
-            self.has_genealogy = scenario.genealogy is not None
-            self.dt = scenario.model._time("dt", scenario.dt)
-            self.seed = scenario.seed
-            self.is_conditioned = scenario.surviving is not None
+            self.dt = self.model._time("dt", described.dt)
+            self.seed = described.seed
+            self.is_conditioned = described.surviving is not None
             self.columns: dict[str, list[Any]] = {name: column.tolist() for name, column in source.history.items()}
-            collect = scenario.collect
+            collect = described.collect
             self._reporters = dict(zip(collect, collect, strict=True)) if isinstance(collect, list) else collect
         else:
-            self.model = simulation_of(source).model
-            self.has_genealogy = simulation_of(source).source is not None
             self.dt = source.dt
             self.seed = source.seed
-            self.is_conditioned = bool(simulation_of(source).conditions)
+            self.is_conditioned = bool(described.conditions)
             self.columns = source.datacollector.model_vars
             self._reporters = source.datacollector.model_reporters
+            self.intervened = source._intervened
+            was_resized = described.engine.was_resized
         self.times = np.array(self.columns["t"], float)
-        was_resized = isinstance(source, Population) and simulation_of(source).engine.was_resized
         #: Whether the number alive may differ from `model.n`.
         self.size_varies = self.model._size_varies or was_resized
         has_changed = was_resized or any(_upsets(change, self.times[-1]) for change in self.model.changes)
@@ -153,46 +151,35 @@ class Subject:
     def has_few_types(self) -> bool:
         """Whether there can only be so few types that each has a colour, and their spectrum says nothing more."""
         model = self.model
-        count = self.model.mutation._type_count
+        count = model.mutation._type_count
         if count is None and not (model.theta or model._alpha or any(change.theta for change in model.changes)):
             count = max(self.columns["k"])
         return count is not None and count <= len(style.COLOURS)
 
-    @property
-    def has_tree_to_draw(self) -> bool:
-        """Whether a genealogy is at hand, in memory or in the run's folder."""
-        if isinstance(self.source, Population):
-            return self.has_genealogy
-        return self.has_genealogy and any((self.source.folder / name).is_file() for name in (TREE_SAMPLE, CHECKPOINT))
-
-    @property
-    def has_graph_to_draw(self) -> bool:
-        """Whether the types on a graph are at hand, in memory or in the run's folder."""
-        on_graph = isinstance(self.model.policy, OnGraph)
-        return on_graph and (isinstance(self.source, Population) or (self.source.folder / NODES).is_file())
+    def holds(self, file: str) -> bool:
+        """Whether this file of a run is at hand, or else the population itself."""
+        return isinstance(self.source, Population) or (self.source.folder / file).is_file()
 
     def population(self, plot: str, genealogy: str = "tree") -> Population:
         """The live population, or that in a run's checkpoint, if it keeps at least this much of its genealogy."""
-        source = self.source
-        kept = source.scenario.genealogy if isinstance(source, Run) else simulation_of(source).genealogy
         lacking: dict[str, Any] = {}
-        if GENEALOGIES.index(kept) < GENEALOGIES.index(genealogy):
+        if GENEALOGIES.index(self.genealogy) < GENEALOGIES.index(genealogy):
             lacking["genealogy"] = genealogy
-        if isinstance(source, Run) and not (source.folder / CHECKPOINT).is_file():
+        if not self.holds(CHECKPOINT):
             lacking["export"] = ["checkpoint"]
         if lacking:
-            raise InputError(self.advice(plot, **lacking))
-        if isinstance(source, Population):
-            return source
-        return fvagents.load(source.folder / CHECKPOINT, mutation=self.model.mutation)
+            raise self.refusal(plot, **lacking)
+        if isinstance(self.source, Population):
+            return self.source
+        return fvagents.load(self.source.folder / CHECKPOINT, mutation=self.model.mutation)
 
-    def advice(self, plot: str, **settings: Any) -> str:
-        """An error message that names the settings which would give this plot its data."""
+    def refusal(self, plot: str, **settings: Any) -> InputError:
+        """An error that names the settings which would give this plot its data."""
         texts = [f"{key}={value!r}".replace("'", '"') for key, value in settings.items()]
         if isinstance(self.source, Population):
-            return f"{plot} needs a population built with {', '.join(texts)}"
+            return InputError(f"{plot} needs a population built with {', '.join(texts)}")
         options = " ".join(f"--set '{text}'" for text in texts)
-        return f"{self.source.folder} lacks the data for {plot}; run it again with {options}"
+        return InputError(f"{self.source.folder} lacks the data for {plot}; run it again with {options}")
 
     def collector_of(self, column: str) -> str | None:
         """The name of the ready collector that fills this column, if one does."""
@@ -220,7 +207,7 @@ class Subject:
         rows = self.rows(int(np.clip(2e6 // max(self.columns["k"]), 100, MOST_TIMES)))
         if deme is None:
             if (column := self.collected("frequencies")) is None:
-                raise InputError(self.advice("a plot of type frequencies", collect=["frequencies"]))
+                raise self.refusal("a plot of type frequencies", collect=["frequencies"])
             return rows, [column[row] for row in rows]
         number_of(deme, self.model.demes, "the plot")
         column = self.frequencies_by_deme()
@@ -234,7 +221,7 @@ class Subject:
         if not self.model.demes:
             raise InputError("a plot of frequencies by deme needs demes, and this model has none")
         if (column := self.collected("frequencies_by_deme")) is None:
-            raise InputError(self.advice("a plot of frequencies by deme", collect=["frequencies_by_deme"]))
+            raise self.refusal("a plot of frequencies by deme", collect=["frequencies_by_deme"])
         return column
 
     def colours(self, paths: Paths | None = None) -> dict[Any, str]:
@@ -308,23 +295,22 @@ class Subject:
 class SampleSubject(Subject):
     """As much of a subject as drawing the tree of one replicate of `fv.sample` needs."""
 
-    def __init__(self, genealogy: Genealogy, types: Iterable[Hashable]) -> None:
+    def __init__(self, genealogy: Genealogy) -> None:
         provenance = genealogy._provenance
         self.model = provenance.model
         self.seed = provenance.seed
-        self.has_genealogy = True
+        self.genealogy = "tree"
         self.dt = 1.0
         self.intervened = False
         self.columns = {}
         self.times = np.array([genealogy.t])
-        self.measure = Measure(Counter(types))
-        self.replicate = (provenance.sample or {}).get("replicate")
-        in_generations = self.model.demography is not None or isinstance((provenance.sample or {}).get("until"), dict)
+        self.measure = Measure(Counter(map(as_key, genealogy.types.tolist())))
+        self._call: Any = provenance.sample
+        in_generations = self.model.demography is not None or isinstance(self._call["until"], dict)
         self.pace, self.time_label = (self.model.scale, style.GENERATIONS) if in_generations else (1, style.TIME)
 
     def moment(self, t: float) -> str:
-        """A time in words, and which replicate this is."""
-        return f"{super().moment(t)}, replicate {self.replicate}"
+        return f"{super().moment(t)}, replicate {self._call['replicate']}"
 
 
 def listed_types(model: Model) -> list[Hashable]:

@@ -60,20 +60,22 @@ def sweep_lines(
         ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     sweep = _checked(sweep)
-    notes = [_BANDS[checks.choice("band", band, _BANDS)]]
+    band_note = _BANDS[checks.choice("band", band, _BANDS)]
     if theory is not None and not callable(theory):
         raise InputError(f"theory must be a function of a point's settings; got {theory!r:.200}")
-    over_time = (x in ("t", "generation") and x not in sweep.swept) or (
-        x is None and not sweep.swept and sweep.record["record"] == "steps"
-    )
-    table = _table(sweep, column, where, over_time, notes)
+    has_steps = sweep.record["record"] == "steps"
+    over_time = (x in ("t", "generation") and x not in sweep.swept) or (x is None and not sweep.swept and has_steps)
+    if over_time and not has_steps:
+        raise InputError('a plot against time needs every step; sweep with record="steps"')
+    table, remarks = _table(sweep, column, where, over_time)
     swept = _settings(table, sweep)
     if over_time:
         x = "generation" if "generation" in table else "t"
     elif x is not None or swept:
         x = checks.choice("x", x or _by_variety(table, swept)[0], [*swept, "t"])
     if not over_time and x and _is_cloud(table, x):
-        return _cloud(style.prepared(ax), table, x, column, theory, swept, [n for n in notes[2:] if "Means" not in n])
+        return _cloud(style.prepared(ax), table, x, column, theory, swept, remarks)
+    notes = [*_runs_in_means(table, column), band_note, *remarks]
     others = _free_of(table, swept, [x] if x else [])
     groups = [*table.groupby(others, sort=False)] if others else [((), table)]
     if len(groups) > len(style.COLOURS):
@@ -104,10 +106,6 @@ def sweep_lines(
             look = style.THEORY | ({} if is_curve else {"linestyle": "", "marker": "_", "markersize": 14})
             ax.plot(at, [theory(point) for point in points], gid="theory", **look)
         entries += [(line, textwrap.fill(", ".join(style.name_of(value, 48) for value in key), 28))] if others else []
-    if theory is not None:
-        entries.append((Line2D([], [], **style.THEORY), "theory"))
-    if entries:
-        style.legend(ax, entries, ", ".join(map(_name, others)), loc="upper left", bbox_to_anchor=(1, 1))
     if categories is not None:
         style.name_ticks(ax.xaxis, categories)
         ax.set_xlim(-0.5, len(categories) - 0.5)
@@ -117,8 +115,12 @@ def sweep_lines(
             ax.set_xticks(values.unique())
     style.in_full(ax.yaxis)
     x_label = (style.TIME if x == "t" else style.GENERATIONS) if over_time else _name(x or "")
-    y_label = _name(column)
-    return style.labelled(ax, _title(sweep, column, over_time), x_label, y_label, notes)
+    style.labelled(ax, _title(sweep, column, over_time), x_label, _name(column), notes)
+    if theory is not None:
+        entries.append((Line2D([], [], **style.THEORY), "theory"))
+    if entries:
+        style.legend(ax, entries, ", ".join(map(_name, others)), bbox_to_anchor=(1, 1))
+    return ax
 
 
 def sweep_heat_map(
@@ -141,10 +143,10 @@ def sweep_heat_map(
         ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     sweep = _checked(sweep)
-    notes = list[str]()
     if len(sweep.swept) < 2:
         raise InputError(f"a heat map needs two swept settings, and this sweep has {sweep.swept}; use sweep_lines")
-    table = _table(sweep, column, where, False, notes)
+    table, remarks = _table(sweep, column, where, False)
+    notes = [*_runs_in_means(table, column), *remarks]
     swept = _settings(table, sweep)
     ranked = _by_variety(table, swept)
     x = checks.choice("x", x or next(name for name in ranked if name != y), swept)
@@ -172,7 +174,7 @@ def sweep_heat_map(
     return style.labelled(ax, _title(sweep, column, False), _name(x), _name(y), notes)
 
 
-def panels_of(sweep: Sweep) -> list[Callable[..., Axes]]:
+def panels_of(sweep: Sweep) -> list[style.Panel]:
     """The plots that suit a sweep: of the user's own columns first, and of none that never varies."""
     summary = _checked(sweep).summary(())
     swept = _settings(summary, sweep)
@@ -183,12 +185,12 @@ def panels_of(sweep: Sweep) -> list[Callable[..., Axes]]:
         names = [name for name in names if name not in ("t", "generation")] + ["generation"]
     varying = [name for name in names if summary[f"{name}_mean"].nunique() > 1 or summary[f"{name}_se"].max() > 0]
     has_steps = sweep.record["record"] == "steps"
-    plots: list[Callable[..., Axes]] = [sweep_lines] if swept or not has_steps else []
+    plots: list[style.Panel] = [sweep_lines] if swept or not has_steps else []
     if swept and _is_cloud(summary, _by_variety(summary, swept)[0]):
         plots = [partial(sweep_lines, x=x) for x in swept if _is_cloud(summary, x)]
     elif swept and _free_of(summary, swept, _by_variety(summary, swept)[:1]):
         plots.append(sweep_heat_map)
-    panels: list[Callable[..., Axes]] = []
+    panels: list[style.Panel] = []
     for name in varying or ["k"]:
         panels += [partial(plot, sweep, name) for plot in plots]
         panels += [partial(sweep_lines, sweep, name, x="t")] if has_steps and name not in ("t", "generation") else []
@@ -233,14 +235,13 @@ def _settings(summary: pd.DataFrame, sweep: Sweep) -> list[str]:
     return [*summary.columns[: len(sweep.swept)]]
 
 
-def _table(sweep: Sweep, column: str, where: Any, over_time: bool, notes: list[str]) -> pd.DataFrame:
-    """The chosen rows of the summary. What they leave out is added to the notes."""
-    if over_time and sweep.record["record"] != "steps":
-        raise InputError('a plot against time needs every step; sweep with record="steps"')
+def _table(sweep: Sweep, column: str, where: Any, over_time: bool) -> tuple[pd.DataFrame, list[str]]:
+    """The chosen rows of the summary, and notes on what they leave out."""
     table = sweep.summary((0.05, 0.95), over_time=over_time)
     checks.choice("column", column, _columns(table, sweep))
     if not isinstance(where, Mapping | None):
         raise InputError(f"where must map swept settings to values; got {where!r:.200}")
+    notes = []
     for name, value in (where or {}).items():
         values = table[checks.choice("each key of where", name, _settings(table, sweep))]
         if not (is_chosen := values == label_of(value)).any():
@@ -251,14 +252,18 @@ def _table(sweep: Sweep, column: str, where: Any, over_time: bool, notes: list[s
         notes.append("A run that has stopped keeps its last value.")
     if not over_time and (note := cut_short_note(sweep.record, table)):
         notes.append(note)
-    least = table["runs"].min()
-    most = table["runs"].max()
-    notes.insert(0, f"{f'{least:,} to ' * int(least < most)}{most:,} run{'s' * int(most > 1)} a point.")
-    if ((counts := table[f"{column}_count"]) < table["runs"]).any():
-        notes.append(f"Means are over only the runs in which it is defined, as few as {counts.min():,}.")
     if not sweep.finished:
         notes.append(f"{sweep.failed:,} failed runs are left out." if sweep.failed else "The sweep is unfinished.")
-    return table
+    return table, notes
+
+
+def _runs_in_means(table: pd.DataFrame, column: str) -> list[str]:
+    runs = table["runs"]
+    least = f"{runs.min():,} to " if runs.min() < runs.max() else ""
+    notes = [f"{least}{style.counted(int(runs.max()), 'run')} a point."]
+    if ((counts := table[f"{column}_count"]) < runs).any():
+        notes.append(f"Means are over only the runs in which it is defined, as few as {counts.min():,}.")
+    return notes
 
 
 def _band(rows: pd.DataFrame, column: str, band: str) -> tuple[pd.Series, pd.Series]:

@@ -7,7 +7,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
-from matplotlib.ticker import MaxNLocator
 
 from fvagents import collectors
 from fvagents._support import checks
@@ -45,10 +44,11 @@ def trait_distribution(source: Plottable, trait: str, *, bins: int = 100, ax: Ax
     else:
         edges = np.histogram_bin_edges([low, high], bins)
     ax = shade(ax, subject, rows, values, counts, edges)
-    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole))
-    notes = [f"{len(rows):,} of {len(subject.times):,} times."] if len(rows) < len(subject.times) else []
-    if not all(np.isfinite(x).all() for x in values):
-        notes.append("Values that are not finite are left out.")
+    ax.locator_params("y", integer=is_whole)
+    notes = {
+        f"{len(rows):,} of {len(subject.times):,} times.": len(rows) < len(subject.times),
+        "Values that are not finite are left out.": not all(np.isfinite(x).all() for x in values),
+    }
     return style.labelled(ax, f"Distribution of {trait}", subject.time_label, trait, notes)
 
 
@@ -99,18 +99,16 @@ def line_of_descent(source: Plottable, trait: str, *agents: Agent, ax: Axes | No
     places = places or [int(population.stream("plot").integers(population.n))]
     pedigree = genealogy._needed_pedigree("this plot")
     ax = style.prepared(ax)
-    entries = []
+    are_named = 1 < len(places) <= len(style.COLOURS)
     for number, place in enumerate(places):
         line = pedigree.line(place)
         values = line[trait].astype(float)
         is_new = np.r_[True, values[1:] != values[:-1]]
         x = np.r_[line["@born"][is_new], population.t] * subject.pace
         y = np.r_[values[is_new], values[-1]]
-        colour = style.COLOURS[number] if 1 < len(places) <= len(style.COLOURS) else style.BLUE
-        (path,) = ax.plot(x, y, drawstyle="steps-post", color=colour, linewidth=1.1, gid="line")
-        entries.append((path, f"agent {place}"))
+        look: Any = {"color": style.COLOURS[number], "label": f"agent {place}"} if are_named else {"color": style.BLUE}
+        ax.plot(x, y, drawstyle="steps-post", linewidth=1.1, gid="line", **look)
     ax.set_xlim(0, (population.t or subject.dt) * subject.pace)
-    style.key_above(ax, entries if 1 < len(places) <= len(style.COLOURS) else [])
     whose = f"agent {places[0]} and its {style.counted(len(line) - 1, 'ancestor')}"
     note = f"At the birth of {whose if len(places) == 1 else f'{len(places)} agents and their ancestors'}."
     title = "Line of descent" if len(places) == 1 else "Lines of descent"

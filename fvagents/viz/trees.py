@@ -1,6 +1,6 @@
 """The genealogy, coloured by type, deme or trait; and the look-down diagram of levels against time."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,48 +59,42 @@ def tree(
     """
     most = LEAVES if leaves is None else checks.whole("leaves", leaves, least=1, most=MOST_LEAVES)
     given = source if isinstance(source, Genealogy) else None
-    replicate = given if given is not None and given._population is None else None
-    if replicate is not None:
-        types = hashable(replicate.tree.distinct_types)[replicate.tree.type_number[: replicate.n]]
-        subject: Subject = SampleSubject(replicate, types)
-    else:
-        subject = Subject.of(source._population if isinstance(source, Genealogy) else source)
-    run = subject.source if replicate is None else None
+    run = source._population if isinstance(source, Genealogy) else source
+    subject = SampleSubject(given) if given is not None and run is None else Subject.of(run)
+    run = None if run is None else subject.source
     names = [*run._traits] if isinstance(run, Population) else []
     colour = checks.choice("colour", colour, (None, "type", "deme", *names))
     if colour not in (None, "type", "deme"):
-        return _draw_trait(ax, subject, given, colour, most)
+        traits.population_with(subject, colour)
+        population = subject.population("a tree that is coloured by a trait", "ancestors")
+        return _draw_trait(style.prepared(ax), subject, given or population.genealogy, colour, most)
     if colour == "deme" and not subject.model.demes:
         raise InputError('colour="deme" needs demes, and this model has none')
     by_deme = len(subject.model.demes) > 1 if colour is None else colour == "deme"
-    if not subject.has_genealogy:
-        raise InputError(subject.advice("a plot of the tree", genealogy="tree"))
-    if isinstance(run, Run) and most == LEAVES and (run.folder / TREE_SAMPLE).is_file():
+    if not subject.genealogy:
+        raise subject.refusal("a plot of the tree", genealogy="tree")
+    if isinstance(run, Run) and most == LEAVES and subject.holds(TREE_SAMPLE):
         return _draw(style.prepared(ax), subject, run.tree_sample, subject.measure.n, by_deme)
-    if replicate is not None:
-        points = _points(replicate if replicate.n <= most else replicate.sample(most, rng=subject.seed))
-    else:
-        points = tree_sample(subject.population("this plot of the tree"), given, most)
-    return _draw(style.prepared(ax), subject, points, subject.measure.n if given is None else given.n, by_deme)
+    genealogy = given or subject.population("this plot of the tree").genealogy
+    return _draw(style.prepared(ax), subject, _points(_at_most(genealogy, most)), genealogy.n, by_deme)
 
 
-def tree_sample(population: Population, genealogy: Genealogy | None = None, most: int = LEAVES) -> pd.DataFrame:
-    """A sample's tree from its common ancestor on, as a table that can be stored and drawn.
+def tree_sample(population: Population, most: int = LEAVES) -> pd.DataFrame:
+    """The tree of at most so many individuals from their common ancestor on, as a table that can be stored and drawn.
 
-    Args:
-        population: The population, whose seed decides the sample.
-        genealogy: What to sample from; by default the whole population's.
-        most: The most individuals to take.
-
-    Returns:
-        A row for each node and each change of type: its `kind` and time `t`, the `parent` row before it on the line
-        (or −1), the `type` that holds from there on, and its `place` on the drawing's vertical axis.
-        With demes there is a row for each migration too, and the `deme` that holds from each row on.
+    It has a row for each node and each change of type: its `kind` and time `t`, the `parent` row before it on the line
+    (or −1), the `type` that holds from there on, and its `place` on the drawing's vertical axis.
+    With demes there is a row for each migration too, and the `deme` that holds from each row on.
     """
-    genealogy = population.genealogy if genealogy is None else genealogy
-    if genealogy.n > most:
-        genealogy = genealogy.sample(most, rng=population.stream("plot"))
-    return _points(genealogy)
+    return _points(_at_most(population.genealogy, most))
+
+
+def _at_most(genealogy: Genealogy, most: int) -> Genealogy:
+    """Of more individuals, a sample that depends on the seed alone."""
+    if genealogy.n <= most:
+        return genealogy
+    population = genealogy._population
+    return genealogy.sample(most, rng=genealogy._provenance.seed if population is None else population.stream("plot"))
 
 
 def _points(genealogy: Genealogy) -> pd.DataFrame:
@@ -137,15 +131,14 @@ def _points(genealogy: Genealogy) -> pd.DataFrame:
         "t": np.append(arrays.time, times[order]),
         "place": _places(arrays)[node],
         "kind": np.array(KIND_NAMES, object)[column(arrays.kind, MIGRATION_NODE, arrays.change_kind)],
-        "type": hashable(arrays.distinct_types)[column(arrays.type_number, -1, arrays.change_type_number)],
+        "type": _as_keys(arrays.distinct_types)[column(arrays.type_number, -1, arrays.change_type_number)],
     }
     if arrays.deme_names:
         columns["deme"] = np.fromiter(arrays.deme_names, object)[column(arrays.deme_number, arrays.migration_dest, -1)]
     return pd.DataFrame({name: pd.Series(values[kept], dtype=values.dtype) for name, values in columns.items()})
 
 
-def hashable(types: np.ndarray) -> np.ndarray:
-    """The types as the keys of `measure.to_dict()`, in which an array is a tuple."""
+def _as_keys(types: np.ndarray) -> np.ndarray:
     return np.fromiter(map(as_key, types.tolist()), object)
 
 
@@ -166,21 +159,15 @@ def _places(arrays: Tree) -> np.ndarray:
 
 def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int, by_deme: bool) -> Axes:
     parent, t, place, kind = (points[name].to_numpy() for name in ("parent", "t", "place", "kind"))
-    now = t[kind == "living"].max()
+    is_living = kind == "living"
+    title = f"Genealogy at {subject.moment(t[is_living].max())}"
     t = t * subject.pace
     shown = "deme" if by_deme else "type"
     type_number, types = pd.factorize(points[shown].to_numpy(object))
     colours = demes.colours_of(subject) if by_deme else subject.colours()
     shades = np.array([colours.get(x, style.POOLED_LINE) for x in types])[type_number]
-    is_living = kind == "living"
-    # Types that diffuse are known only at the tips, so they give no colours and no marks.
-    has_types = not subject.model._diffuses
-    is_change = np.isin(kind, [*MARKERS]) & has_types
     tips = place.max() + 1
     room = style.points(ax)[1] / tips
-    width = float(np.clip(0.55 * room, 0.6, 2))
-    shows_forks = isinstance(subject.model.policy, Sweepstakes)
-    marked = is_change.sum() <= (_FEW_MARKS if by_deme or shows_forks else _MOST_MARKS)
     for shade in dict.fromkeys([style.POOLED_LINE, *shades.tolist()]):
         # One broken line a colour is far quicker than a line a branch.
         rows = np.flatnonzero((shades[parent] == shade) & (parent >= 0))
@@ -190,79 +177,63 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int, by_de
         y = np.c_[place[above], place[rows], place[rows], gap]
         for start in range(0, len(rows), 2000):
             part = slice(start, start + 2000)
-            ax.plot(x[part].ravel(), y[part].ravel(), color=shade, linewidth=width, **_BRANCHES)
+            ax.plot(x[part].ravel(), y[part].ravel(), color=shade, linewidth=np.clip(0.55 * room, 0.6, 2), **_BRANCHES)
     ends = is_living | (kind == "remembered")
-    size = float(np.clip(room, 2, 5))
-    ax.scatter(t[ends], place[ends], size**2, shades[ends], marker="s", linewidths=0, zorder=3, gid="leaves")
+    ax.scatter(t[ends], place[ends], np.clip(room, 2, 5) ** 2, shades[ends], marker="s", lw=0, zorder=3, gid="leaves")
+    _frame(ax, t.min(), np.ptp(t) or subject.dt * subject.pace, tips)
+
     present = [x for x in colours if x in set(types)]
-    key = demes.key(present, colours) if by_deme else subject.key(present, colours)
-    entries = [(Line2D([], [], color=colour, linewidth=2), name) for colour, name in key]
+    key: list[Any] = demes.key(present, colours) if by_deme else subject.key(present, colours)
+    remark = "Colours repeat." if len({colours[x] for x in present}) < len(present) else ""
+    if by_deme and len(key) < len(present):
+        remark = demes.SHADED
+    elif subject.class_width and not by_deme:
+        remark = style.CLASSES
+
+    # Types that diffuse are known only at the tips, so they give no colours and no marks.
+    has_types = not subject.model._diffuses
+    changes = np.isin(kind, [*MARKERS]).sum() * has_types
+    shows_forks = isinstance(subject.model.policy, Sweepstakes)
+    are_marked = changes <= (_FEW_MARKS if by_deme or shows_forks else _MOST_MARKS)
     for name, marker in MARKERS.items():
-        if marked and (chosen := is_change & (kind == name)).any():
+        if changes and are_marked and (chosen := kind == name).any():
             look: dict[str, Any] = {"marker": marker, "edgecolors": style.INK, "linewidths": 0.5, "zorder": 4}
             ax.scatter(t[chosen], place[chosen], 18, shades[chosen], gid=name, **look)
-            entries.append((Line2D([], [], color=style.INK, marker=marker, mfc="white", ms=4.5, linewidth=0), name))
+            key.append(_marker_entry(name))
     if shows_forks and len(forks := np.flatnonzero(np.bincount(parent + 1)[1:] > 2)):
         children = pd.Series(place).groupby(parent)
         bars = t[forks], children.min()[forks], children.max()[forks]
-        ax.vlines(*bars, color="black", linewidth=2.5, capstyle="round", zorder=5, gid="forks")
         name = f"multiple fork, into at most {children.size()[forks].max()} lines"
-        entries.append((Line2D([], [], color="black", linewidth=2.5), name))
+        ax.vlines(*bars, color="black", linewidth=2.5, capstyle="round", zorder=5, gid="forks", label=name)
 
-    _frame(ax, t.min(), np.ptp(t) or subject.dt * subject.pace, tips)
-    style.key_above(ax, entries)
-    living = int(is_living.sum())
-    roots = int((parent < 0).sum())
-    notes = []
-    if living < everyone:
-        notes.append(f"A random {living:,} of {everyone:,} individuals.")
-    if roots > 1:
-        notes.append(f"{roots:,} founders.")
-    if has_types and (shades == style.POOLED_LINE).any():
-        notes.append("Grey: other types.")
-    if len(key) < len(present) and by_deme:
-        notes.append(demes.SHADED)
-    elif subject.class_width and not by_deme:
-        notes.append(style.CLASSES)
-    elif len(coloured := [colours[x] for x in types if x in colours]) > len(set(coloured)):
-        notes.append("Colours repeat.")
-    if not marked:
-        notes.append(f"{is_change.sum():,} changes of type are not marked.")
+    notes = {
+        f"A random {is_living.sum():,} of {everyone:,} individuals.": is_living.sum() < everyone,
+        f"{(parent < 0).sum():,} founders.": (parent < 0).sum() > 1,
+        "Grey: other types.": has_types and len(present) < len(types),
+        remark: remark,
+        f"{changes:,} changes of type are not marked.": not are_marked,
+    }
     lines = f"lines, coloured by {shown}" if has_types or by_deme else "lines"
-    return style.labelled(ax, f"Genealogy at {subject.moment(now)}", subject.time_label, lines, notes)
+    return style.labelled(ax, title, subject.time_label, lines, notes, key)
 
 
-def _draw_trait(ax: Axes | None, subject: Subject, genealogy: Genealogy | None, trait: str, most: int) -> Axes:
-    traits.population_with(subject, trait)
-    population = subject.population("a tree that is coloured by a trait", "ancestors")
-    genealogy = population.genealogy if genealogy is None else genealogy
-    everyone = genealogy.n
-    sample = genealogy.sample(most if everyone > most else genealogy.indices, rng=population.stream("plot"))
-    ax = style.prepared(ax)
+def _draw_trait(ax: Axes, subject: Subject, genealogy: Genealogy, trait: str, most: int) -> Axes:
+    sample = _at_most(genealogy, most)
+    # This leaves out the remembered.
+    sample = sample.sample(sample.indices)
     width = float(np.clip(0.7 * style.points(ax)[1] / sample.n, 0.6, 2))
     start = traits.paint_branches(ax, sample, trait, _places(sample.tree), subject.pace, width)
     _frame(ax, start * subject.pace, (sample.t - start or subject.dt) * subject.pace, sample.n)
-    notes = [f"A random {sample.n:,} of {everyone:,} individuals."] if sample.n < everyone else []
-    if start < 0:
-        notes.append("Grey: before the founders, who are the first with traits.")
+    notes = {
+        f"A random {sample.n:,} of {genealogy.n:,} individuals.": sample.n < genealogy.n,
+        "Grey: before the founders, who are the first with traits.": start < 0,
+    }
     return style.labelled(ax, f"Genealogy at {subject.moment(sample.t)}", subject.time_label, "lines", notes)
 
 
 def _frame(ax: Axes, start: float, span: float, tips: float) -> None:
     ax.set(xlim=(start - 0.02 * span, start + 1.02 * span), ylim=(-0.5 - 0.02 * tips, 1.02 * tips - 0.5), yticks=[])
     ax.spines["left"].set_visible(False)
-
-
-class _Moment(NamedTuple):
-    """Each agent's level and type just after an event."""
-
-    t: float
-    event: str
-    agent: int
-    parent: int
-    inserted: bool
-    levels: np.ndarray
-    types: np.ndarray
 
 
 def look_down(source: Plottable, *, events: int = 40, ax: Axes | None = None) -> Axes:
@@ -277,79 +248,72 @@ def look_down(source: Plottable, *, events: int = 40, ax: Axes | None = None) ->
         ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
     """
     subject = Subject.of(source)
+    n = subject.model.n
     if not isinstance(subject.model.policy, LookDown):
         raise InputError(f"only LookDown() has levels; this policy is {type(subject.model.policy).__name__}")
-    if subject.model.n > MOST_LEVELS:
-        raise InputError(f"the look-down diagram is for n up to {MOST_LEVELS}; got {subject.model.n:,}. Use viz.tree")
-    population = subject.population("the look-down diagram", "full")
-    states, total = _replay(population.genealogy, checks.whole("events", events, least=1, most=MOST_EVENTS))
-    states = [state._replace(t=state.t * subject.pace) for state in states]
-    start = states[0].t
-    end = max(population.t * subject.pace, states[0].t + 1e-3 * subject.dt * subject.pace)
-    rows = [pd.Series(state.types, dtype=object).value_counts(normalize=True).to_dict() for state in states]
-    colours = subject.colours(Paths(np.array([state.t for state in states]), rows, MOST_LEVELS + MOST_EVENTS))
+    if n > MOST_LEVELS:
+        raise InputError(f"the look-down diagram is for n up to {MOST_LEVELS}; got {n:,}. Use viz.tree")
+    genealogy = subject.population("the look-down diagram", "full").genealogy
+    table = genealogy.events.query("event != 'remembered'").fillna({"level": 0})
+    shown = table.tail(checks.whole("events", events, least=1, most=MOST_EVENTS))
+    # The shown events cut the time into stretches. These arrays have a row for each, and a column for each agent.
+    levels, types = _replay(genealogy, table, len(shown))
+    starts = np.r_[0, table["t"]][-len(levels) :] * subject.pace
+    end = max(genealogy.t * subject.pace, starts[0] + 1e-3 * subject.dt * subject.pace)
+    rows = [pd.Series(row, dtype=object).value_counts(normalize=True).to_dict() for row in types]
+    colours = subject.colours(Paths(starts, rows, MOST_LEVELS + MOST_EVENTS))
 
     ax = style.prepared(ax)
-    lines = []
-    shades = []
-    is_thick = []
-    ancestors = set(range(subject.model.n))
-    following = states[-1]._replace(t=end, event="", inserted=False)
-    for state in reversed(states):
-        # Lines bend just before the insertion that moves them.
-        bend = following.t - min(0.8 * (following.t - state.t), 0.012 * (end - start))
-        for agent, (level, after) in enumerate(zip(state.levels.tolist(), following.levels.tolist(), strict=True)):
-            if following.event == "birth" and agent == following.agent:
-                after = level + 0.6 * following.inserted
-            lines.append([(state.t, level), (bend, level), (following.t, after)])
-            shades.append(colours[state.types[agent]])
-            is_thick.append(agent in ancestors)
-        _mark(ax, state, colours, state.agent in ancestors)
-        if state.event == "birth" and state.agent in ancestors:
-            ancestors = ancestors - {state.agent} | {state.parent}
-        following = state
-    widths = np.where(is_thick, min(3.2, 60 / subject.model.n), min(1.1, 20 / subject.model.n))
-    ax.add_collection(LineCollection(lines, colors=shades, linewidths=widths, capstyle="round", gid="levels"))
+    next_levels = np.r_[levels[1:], levels[-1:]].astype(float)
+    is_thick = np.ones(levels.shape, bool)
+    for after, event in reversed([*enumerate(shown.itertuples(), 1)]):
+        before = after - 1
+        place = starts[after], levels[after, event.agent]
+        is_thick[before] = is_thick[after]
+        if event.event == "birth":
+            next_levels[before, event.agent] = levels[before, event.agent] + 0.6 * (event.level > 0)
+            is_thick[before, event.agent] = False
+            is_thick[before, event.parent] |= is_thick[after, event.agent]
+            ink, width = (style.INK, 1.0) if is_thick[after, event.agent] else ("#888888", 0.5)
+            arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, "mutation_scale": 8, "color": ink, "lw": width}
+            ax.annotate("", place, (starts[after], levels[after, event.parent]), arrowprops=arrow, gid="birth")
+        else:
+            fill = colours[types[after, event.agent]]
+            ax.plot(*place, MARKERS[event.event], color=fill, mec=style.INK, mew=0.7, ms=7, zorder=4, gid=event.event)
+    ends = np.r_[starts[1:], end]
+    # Lines bend just before the insertion that moves them.
+    bends = ends - np.minimum(0.8 * (ends - starts), 0.012 * (end - starts[0]))
+    x = np.c_[starts, bends, ends].repeat(n, axis=0)
+    y = np.c_[levels.ravel(), levels.ravel(), next_levels.ravel()]
+    widths = np.where(is_thick.ravel(), min(3.2, 60 / n), min(1.1, 20 / n))
+    shades = [colours[of_type] for of_type in types.flat]
+    ax.add_collection(LineCollection([*np.dstack([x, y])], colors=shades, lw=widths, capstyle="round", gid="levels"))
 
-    entries = [(Line2D([], [], color=colour, linewidth=3), name) for colour, name in subject.key(colours, colours)]
-    for name in (name for name in MARKERS if any(state.event == name for state in states)):
-        entries.append((Line2D([], [], color=style.INK, marker=MARKERS[name], mfc="white", linewidth=0), name))
-    ax.set(xlim=(start, end + 0.01 * (end - start)), ylim=(0.5, subject.model.n + 0.7))
-    ax.set_yticks([1, *range(5, subject.model.n + 1, 5)] if subject.model.n > 15 else range(1, subject.model.n + 1))
-    style.key_above(ax, entries)
+    ax.set(xlim=(starts[0], end + 0.01 * (end - starts[0])), ylim=(0.5, n + 0.7))
+    ax.set_yticks([1, *range(5, n + 1, 5)] if n > 15 else range(1, n + 1))
+    key = [*subject.key(colours, colours), *(_marker_entry(name) for name in MARKERS if name in set(shown["event"]))]
     notes = ["Arrows lead from parent to child. Thick lines have living descendants."]
-    if total >= len(states):
-        notes.append(f"The last {len(states) - 1:,} of {total:,} events.")
-    return style.labelled(ax, "Look-down", subject.time_label, "level", notes)
+    if len(shown) < len(table):
+        notes.append(f"The last {len(shown):,} of {len(table):,} events.")
+    return style.labelled(ax, "Look-down", subject.time_label, "level", notes, key)
 
 
-def _replay(genealogy: Genealogy, most: int) -> tuple[list[_Moment], int]:
-    """The state before the last events and after each of them, and the number of all events."""
-    table = genealogy.events.query("event != 'remembered'")
+def _replay(genealogy: Genealogy, table: pd.DataFrame, last: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each agent's level and type before the last so many events, and after each of them."""
     assert genealogy.initial_levels is not None
     on_level = genealogy.initial_levels.argsort().tolist()
-    types = hashable(genealogy.initial_types)
-    columns = [table["t"], table["event"], table["agent"], table["parent"].fillna(-1), table["level"].fillna(0)]
-    rows = zip(*(column.tolist() for column in columns), hashable(table["type"].to_numpy()), strict=True)
-    states = [_Moment(0.0, "", -1, -1, False, np.argsort(on_level) + 1, types.copy())]
-    for row, (t, event, agent, parent, level, new_type) in enumerate(rows):
+    types = _as_keys(genealogy.initial_types)
+    states = [(on_level.copy(), types.copy())]
+    events = zip(table["agent"].tolist(), table["level"].tolist(), _as_keys(table["type"].to_numpy()), strict=True)
+    for row, (agent, level, new_type) in enumerate(events):
         types[agent] = new_type
         if level:
             on_level.insert(level - 1, on_level.pop())
-        if row >= len(table) - most - 1:
-            states.append(_Moment(t, event, agent, parent, level > 0, np.argsort(on_level) + 1, types.copy()))
-    first, *later = states[-most - 1 :]
-    return [first._replace(event=""), *later], len(table)
+        if row >= len(table) - last - 1:
+            states.append((on_level.copy(), types.copy()))
+    orders, rows = zip(*states[-last - 1 :], strict=True)
+    return np.argsort(orders) + 1, np.array(rows)
 
 
-def _mark(ax: Axes, state: _Moment, colours: dict[Any, str], is_ancestor: bool) -> None:
-    if not state.event:
-        return
-    place = state.t, state.levels[state.agent]
-    if state.event == "birth":
-        ink, width = (style.INK, 1.0) if is_ancestor else ("#888888", 0.5)
-        arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, "mutation_scale": 8, "color": ink, "lw": width}
-        ax.annotate("", place, (state.t, state.levels[state.parent]), arrowprops=arrow, gid="birth")
-    else:
-        fill = colours[state.types[state.agent]]
-        ax.plot(*place, MARKERS[state.event], color=fill, mec=style.INK, mew=0.7, ms=7, zorder=4, gid=state.event)
+def _marker_entry(kind: str) -> tuple[Line2D, str]:
+    return Line2D([], [], color=style.INK, marker=MARKERS[kind], mfc="white", ms=4.5, linewidth=0), kind
