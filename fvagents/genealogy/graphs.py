@@ -40,23 +40,17 @@ def to_networkx(tree: Tree, names: np.ndarray, traits: pd.DataFrame, agents: Seq
     """The frozen graph of a tree whose nodes have these `names`. `agents` are those of the first nodes."""
     types = tree.distinct_types.tolist()
     graph = nx.DiGraph(t=tree.now)
-    name = names.tolist()
-    changes = _changes_by_node(tree, types)
     for node, time, number, kind, index in _rows(names, tree.time, tree.type_number, tree.kind, tree.index):
         graph.add_node(node, time=time, type=types[number], kind=KIND_NAMES[kind])
         if index >= 0:
             graph.nodes[node]["index"] = index
     graph.add_nodes_from(zip(names[traits.index].tolist(), traits.to_dict("records"), strict=True))
-    for node, agent in enumerate(agents):
-        graph.nodes[node]["agent"] = agent
-    for parent, child, length, partner in _edges(tree):
-        on_branch = () if partner else tuple(changes.get(child, ()))
-        graph.add_edge(name[parent], name[child], branch_length=length, mutations=on_branch, partner=partner)
+    nx.set_node_attributes(graph, dict(enumerate(agents)), "agent")
     if tree.deme_names:
-        nx.set_node_attributes(graph, dict(zip(name, tree.demes.tolist(), strict=True)), "deme")
-        moves = {name[node]: tuple(on_branch) for node, on_branch in _moves_by_node(tree).items()}
-        for _, child, edge in graph.edges(data=True):
-            edge["migrations"] = () if edge["partner"] else moves.get(child, ())
+        nx.set_node_attributes(graph, dict(_rows(names, tree.demes)), "deme")
+    for parent, child, length, partner, changes, moves in _edges(tree, names, types):
+        moved = {"migrations": moves} if tree.deme_names else {}
+        graph.add_edge(parent, child, branch_length=length, mutations=changes, partner=partner, **moved)
     return nx.freeze(graph)
 
 
@@ -66,9 +60,8 @@ def pedigree_to_networkx(pedigree: Pedigree, now: float, indices: np.ndarray, ag
     serials = pedigree.table["@serial"]
     graph = nx.DiGraph(t=now)
     graph.add_nodes_from(zip(serials.tolist(), _births(pedigree).to_dict("records"), strict=True))
-    living = serials[pedigree.living].tolist()
-    nx.set_node_attributes(graph, dict(zip(living, indices.tolist(), strict=True)), "index")
-    nx.set_node_attributes(graph, dict(zip(living, agents, strict=False)), "agent")
+    nx.set_node_attributes(graph, dict(_rows(serials[pedigree.living], indices)), "index")
+    nx.set_node_attributes(graph, dict(zip(serials[pedigree.living].tolist(), agents, strict=False)), "agent")
     graph.add_weighted_edges_from(_descents(pedigree), "branch_length")
     return nx.freeze(graph)
 
@@ -120,7 +113,7 @@ def to_graphml(tree: Tree, names: np.ndarray, traits: pd.DataFrame) -> Iterator[
     """The file, line by line: networkx's writer would hold the graph and its XML in memory."""
     type_kind = {"i": "long", "f": "double"}.get(tree.distinct_types.dtype.kind, "string")
     texts = type_texts(tree.distinct_types)
-    changes = _changes_by_node(tree, texts if type_kind == "string" else tree.distinct_types.tolist())
+    edges = _edges(tree, names, texts if type_kind == "string" else tree.distinct_types.tolist())
     texts = [escape(printable(text)) for text in texts]
     trait_kinds, trait_texts = _as_data(traits.set_index(names[traits.index]))
     keys = {
@@ -128,7 +121,6 @@ def to_graphml(tree: Tree, names: np.ndarray, traits: pd.DataFrame) -> Iterator[
         "edge": {"branch_length": "double", "mutations": "string", "partner": "boolean"},
     }
     homes = [""]
-    moves = _moves_by_node(tree)
     if tree.deme_names:
         keys["node"]["deme"] = "long" if {*map(type, tree.deme_names)} == {int} else "string"
         keys["edge"]["migrations"] = "string"
@@ -141,20 +133,17 @@ def to_graphml(tree: Tree, names: np.ndarray, traits: pd.DataFrame) -> Iterator[
             f'<node id="{node}"><data key="time">{time!r}</data><data key="type">{texts[number]}</data>'
             f'<data key="kind">{KIND_NAMES[kind]}</data>{agent}{homes[deme]}{trait_texts.get(node, "")}</node>\n'
         )
-    for parent, child, length, partner in _edges(tree):
-        on_branch = _as_json(None if partner else changes.get(child))
-        moved = ""
-        if tree.deme_names:
-            moved = f'<data key="migrations">{_as_json(None if partner else moves.get(child))}</data>'
+    for parent, child, length, partner, changes, moves in edges:
+        moved = f'<data key="migrations">{_as_json(moves)}</data>' if tree.deme_names else ""
         yield (
-            f'<edge source="{names.item(parent)}" target="{names.item(child)}">'
-            f'<data key="branch_length">{length!r}</data><data key="mutations">{on_branch}</data>'
+            f'<edge source="{parent}" target="{child}">'
+            f'<data key="branch_length">{length!r}</data><data key="mutations">{_as_json(changes)}</data>'
             f'<data key="partner">{"true" if partner else "false"}</data>{moved}</edge>\n'
         )
     yield "</graph>\n</graphml>\n"
 
 
-def _as_json(on_branch: list[Change] | list[Move] | None) -> str:
+def _as_json(on_branch: Sequence[Change | Move]) -> str:
     return escape(json.dumps([event._asdict() for event in on_branch]), quote=False) if on_branch else "[]"
 
 
@@ -163,26 +152,18 @@ def _rows(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
 
 
-def _edges(tree: Tree) -> Iterator[tuple[Any, ...]]:
-    """Parent, child, length, and whether the parent is a recombinant's partner."""
-    children = np.flatnonzero(tree.parent >= 0)
-    recombinants = np.flatnonzero(tree.kind == RECOMBINANT_NODE)
-    yield from _rows(tree.parent[children], children, tree.branch_length[children], np.zeros(len(children), bool))
-    partners = np.flatnonzero(tree.kind == PARTNER_NODE)
-    yield from _rows(partners, recombinants, np.zeros(len(partners)), np.ones(len(partners), bool))
-
-
-def _changes_by_node(tree: Tree, types: list[Any]) -> dict[int, list[Change]]:
+def _edges(tree: Tree, names: np.ndarray, types: list[Any]) -> Iterator[tuple[Any, ...]]:
+    """Parent, child, length, whether the parent is a recombinant's partner, and the branch's changes and moves."""
     changes: dict[int, list[Change]] = {}
     columns = tree.change_node, tree.change_time, tree.change_kind, tree.change_type_number
     for node, time, kind, number in _rows(*columns):
         changes.setdefault(node, []).append(Change(time, KIND_NAMES[kind], types[number]))
-    return changes
-
-
-def _moves_by_node(tree: Tree) -> dict[int, list[Move]]:
     moves: dict[int, list[Move]] = {}
     columns = tree.migration_node, tree.migration_time, tree.migration_source, tree.migration_dest
     for node, time, source, dest in _rows(*columns):
         moves.setdefault(node, []).append(Move(time, tree.deme_names[source], tree.deme_names[dest]))
-    return moves
+    nodes = np.flatnonzero(tree.parent >= 0)
+    for node, parent, child, length in _rows(nodes, names[tree.parent[nodes]], names[nodes], tree.branch_length[nodes]):
+        yield parent, child, length, False, tuple(changes.get(node, ())), tuple(moves.get(node, ()))
+    for partner, child in _rows(names[tree.kind == PARTNER_NODE], names[tree.kind == RECOMBINANT_NODE]):
+        yield partner, child, 0.0, True, (), ()

@@ -38,7 +38,6 @@ class Genealogy(AncestryView):
     A replicate of `fv.sample` has no population; its indices are the columns of `samples.types`.
 
     Example:
-        >>> import fvagents as fv
         >>> population = fv.Population(100, 2, genealogy="tree", rng=1).run(until=1)
         >>> sample = population.genealogy.sample(5)
         >>> sample.n, sample.tmrca() <= population.genealogy.tmrca()
@@ -117,18 +116,15 @@ class Genealogy(AncestryView):
         return self.n - len(self._fork_times)
 
     def tmrca(self, *agents: Agent | Agents) -> float | None:
-        """The time back to the most recent common ancestor, in diffusion units.
+        """The time back to the most recent common ancestor, in diffusion units; None while there are several founders.
 
         For individuals that were sampled at several times, it counts from the latest of those asked about.
 
         Args:
             *agents: Agents or their indices, singly or as one list. With none, all the individuals are meant.
-
-        Returns:
-            The time, or None while they descend from several founders.
         """
         if agents:
-            nodes = self._nodes_of(agents[0] if len(agents) == 1 else agents)
+            nodes = self._nodes_of(*agents)
             ancestor = self.tree.common_ancestor(nodes)
             return None if ancestor is None else float(self.tree.time[nodes].max() - self.tree.time[ancestor])
         if self.founders_left() > 1:
@@ -142,25 +138,18 @@ class Genealogy(AncestryView):
         return self._height("total_length") + float((latest - self._fork_times).sum() - early)
 
     def mrca(self, *agents: Agent | Agents) -> int | None:
-        """The most recent common ancestor.
+        """The most recent common ancestor's node in `tree` and `pruned.graph`; None while there are several founders.
 
         Args:
             *agents: Agents or their indices, singly or as one list. With none, all the individuals are meant.
-
-        Returns:
-            Its node in `tree` and `pruned.graph`, or None while they descend from several founders.
         """
-        nodes = self._nodes_of(agents[0] if len(agents) == 1 else agents) if agents else np.arange(self.n)
-        return self.tree.common_ancestor(nodes)
+        return self.tree.common_ancestor(self._nodes_of(*agents) if agents else np.arange(self.n))
 
     def lineage(self, agent: Agent) -> list[int]:
-        """The ancestors of one individual.
+        """One individual's ancestors, as the nodes of the pruned tree from its own back to its founder's.
 
         Args:
             agent: An agent or its index.
-
-        Returns:
-            The nodes of the pruned tree, from the agent's own back to its founder's.
         """
         parent = self.tree.parent
         nodes = self._nodes_of([agent]).tolist()
@@ -170,19 +159,17 @@ class Genealogy(AncestryView):
 
     def lineages_through_time(self) -> pd.Series:
         """The number of ancestors of the living, from each time in the index until the next."""
-        times, counts = statistics.lineage_counts(self._ancestry, self._fork_times)
-        return pd.Series(counts, pd.Index(times, name="t"), name="lineages")
+        return statistics.lineage_counts(self._ancestry, self._fork_times)
 
     # Mutations
 
     def lines_of_descent(self, since: Time = 0.0) -> int:
         """Count the individuals of an earlier time who have a living descendant with no change on the line between.
 
+        A mutation ends a line even if it draws the old type.
+
         Args:
             since: That time, in diffusion units or as `generations(g)`.
-
-        Returns:
-            Their number. A mutation ends a line even if it draws the old type.
         """
         ancestry = self._ancestry
         since = self._provenance.model._time("since", since, self.t, least=ancestry.time.item(0), most=ancestry.now)
@@ -221,13 +208,10 @@ class Genealogy(AncestryView):
         return self._families.membership()
 
     def allele_age(self, of_type: object) -> float | None:
-        """The age of a type's oldest living family.
+        """The age of a type's oldest living family, in diffusion units; None for a founder's, whose past is not known.
 
         Args:
             of_type: The type.
-
-        Returns:
-            The age in diffusion units, or None if it goes back to a founder, whose past is not known.
         """
         return self._families.age(of_type)
 
@@ -250,16 +234,13 @@ class Genealogy(AncestryView):
     def sample(
         self, k: int | Mapping[Hashable, int] | Agents, *, rng: Seed = None, remembered: bool = False
     ) -> "Genealogy":
-        """The genealogy of some of the individuals. Sampling leaves the population's path as it is.
+        """The genealogy of some individuals, which stays as it is. Sampling does not change the population's path.
 
         Args:
             k: How many to choose uniformly, without replacement; a mapping of demes to such numbers, whose order
                 the sample keeps; or a list of agents or their indices.
             rng: A seed or a NumPy generator. By default each call draws anew, reproducibly from the population's seed.
             remembered: Whether all the individuals kept by `remember` are in it too.
-
-        Returns:
-            A `Genealogy` that stays as it is when the population runs on.
         """
         checks.flag("remembered", remembered)
         if isinstance(k, Number):
@@ -292,9 +273,7 @@ class Genealogy(AncestryView):
     @property
     def pruned(self) -> "Genealogy":
         """A snapshot of the ancestry of the living and the remembered, whose graph is that of `genealogy="tree"`."""
-        if self._own_sequences is not None:
-            return self
-        return self._once("pruned", self._prune)
+        return self if self._own_sequences else self._once("pruned", self._prune)
 
     @property
     def events(self) -> pd.DataFrame:
@@ -325,18 +304,14 @@ class Genealogy(AncestryView):
     # Exports
 
     def to_newick(self, path: Destination | None = None, *, labels: text.Labels = "index") -> str | None:
-        """The pruned tree as Newick, from its common ancestor, or with one line for each founder.
+        """The pruned tree as Newick, in diffusion units, from its common ancestor or with one line for each founder.
 
         Args:
-            path: A file to write, whole or not at all.
+            path: A file to write, whole or not at all. Without one the text is returned.
             labels: The tips' labels: `"index"` (`index@time` for the remembered), `"type"`, or a
                 `function(index, time, type)`.
 
-        Returns:
-            The text, with lengths in diffusion units; None if it was written to `path`.
-
         Example:
-            >>> import fvagents as fv
             >>> fv.Population(2, 0, initial=["a", "b"], genealogy="tree").genealogy.sample([0]).to_newick(labels="type")
             '(a:0.0);'
         """
@@ -346,16 +321,11 @@ class Genealogy(AncestryView):
         """`graph` as GraphML, without the agents, and with each edge's `mutations` as JSON.
 
         Args:
-            path: A file to write, whole or not at all.
-
-        Returns:
-            The text; None if it was written to `path`.
+            path: A file to write, whole or not at all. Without one the text is returned.
         """
         if path is None:
-            nodes = self._graph_size()
-            what = f"GraphML of about {nodes:,} nodes"
-            checks.fits_in_memory(what, _TEXT_BYTES_A_NODE * nodes, "give a path to write it to")
-        if (pedigree := self._pedigree_of_graph()) is not None:
+            self._check_graph_fits("GraphML", _TEXT_BYTES_A_NODE, "give a path to write it to")
+        if pedigree := self._pedigree_of_graph():
             return deliver(graphs.pedigree_to_graphml(pedigree, self.t, self.indices), path)
         return deliver(graphs.to_graphml(*self._graph_tree()), path)
 
@@ -393,7 +363,6 @@ class Genealogy(AncestryView):
             A `tskit.TreeSequence` with one tree, and a population for each deme that ever exists.
 
         Example:
-            >>> import fvagents as fv
             >>> genealogy = fv.Population(50, 5, genealogy="tree", rng=1).genealogy
             >>> sequence = genealogy.to_tskit()
             >>> sequence.num_sites == int(genealogy.site_frequency_spectrum().sum())
@@ -418,12 +387,9 @@ class Genealogy(AncestryView):
         """The variants of the sequences in `to_tskit`, as a phased VCF. Positions count from 1.
 
         Args:
-            path: A file to write, whole or not at all.
+            path: A file to write, whole or not at all. Without one the text is returned.
             ploidy: How many consecutive genomes of one deme and time make an individual.
             genome: A `Genome` without recombination. A sample that was drawn with a genome has its own.
-
-        Returns:
-            The text; None if it was written to `path`.
 
         Example:
             >>> sample = fv.Population(1000, 0, genealogy="tree", rng=1).genealogy.sample(4)
@@ -438,11 +404,8 @@ class Genealogy(AncestryView):
         """The sequences of `to_tskit` as aligned FASTA, with one record for each genome.
 
         Args:
-            path: A file to write, whole or not at all.
+            path: A file to write, whole or not at all. Without one the text is returned.
             genome: A `Genome` without recombination. A sample that was drawn with a genome has its own.
-
-        Returns:
-            The text; None if it was written to `path`.
         """
         target = None if path is None else checked_path(path)
         return sequences.to_fasta(self._sequences(genome), self.tree.deme_names, target)
@@ -472,19 +435,19 @@ class Genealogy(AncestryView):
         return sequences.of_tree(self.tree, self._provenance, genome)
 
     def _height(self, query: str) -> float:
-        height = self.tmrca()
-        if height is None:
+        if (height := self.tmrca()) is None:
             raise InputError(
                 f"{query} needs a complete tree, and {self.founders_left():,} founders still have descendants; "
                 "run on to a later fixed time, or use the default start (alpha = 0), which brings its own past"
             )
         return height
 
-    def _graph_size(self) -> int:
-        if (pedigree := self._pedigree_of_graph()) is not None:
-            return len(pedigree.table)
+    def _check_graph_fits(self, what: str, bytes_a_node: int, remedy: str) -> None:
         log = self._log()
-        return self.n + len(self._ancestry.parent) if log is None else unpruned.most_nodes(log)
+        nodes = self.n + len(self._ancestry.parent) if log is None else unpruned.most_nodes(log)
+        if pedigree := self._pedigree_of_graph():
+            nodes = len(pedigree.table)
+        checks.fits_in_memory(f"{what} of about {nodes:,} nodes", bytes_a_node * nodes, remedy)
 
     def _graph_tree(self) -> tuple[Tree, np.ndarray, pd.DataFrame]:
         """The tree, its nodes' names, and the serials and traits of some of them."""
@@ -498,10 +461,8 @@ class Genealogy(AncestryView):
 
     def _build_graph(self, _: Ancestry) -> nx.DiGraph:
         alternatives = "the arrays of .tree" if self._log() is None else ".pruned.graph, .events"
-        nodes = self._graph_size()
-        remedy = f"use {alternatives} or .sample(k).graph"
-        checks.fits_in_memory(f"a graph of about {nodes:,} nodes", _GRAPH_BYTES_A_NODE * nodes, remedy)
+        self._check_graph_fits("a graph", _GRAPH_BYTES_A_NODE, f"use {alternatives} or .sample(k).graph")
         agents = self._population.individuals if isinstance(self._source, Source) else ()
-        if (pedigree := self._pedigree_of_graph()) is not None:
+        if pedigree := self._pedigree_of_graph():
             return graphs.pedigree_to_networkx(pedigree, self.t, self.indices, agents)
         return graphs.to_networkx(*self._graph_tree(), agents)

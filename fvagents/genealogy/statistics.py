@@ -1,6 +1,7 @@
 """What is read from an `Ancestry` by single passes: samples of it, its statistics, and its families."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +11,7 @@ import pandas as pd
 from fvagents._support import checks
 from fvagents._support.compiled import jit
 from fvagents._support.errors import InputError
-from fvagents.genealogy.tree import (
-    KIND_NAMES,
-    count_heirs,
-    heirs_with_remembered,
-    nearest_chosen,
-    node_demes,
-    node_kinds,
-    type_marks,
-)
+from fvagents.genealogy import tree
 from fvagents.measure import as_key
 from fvagents.model.demes import number_of
 from fvagents.state.ancestry import Ancestry
@@ -29,41 +22,37 @@ from fvagents.state.kinds import CHANGE_NODES, FOUNDER_NODE, REDRAW_NODE, SAMPLE
 def restrict(ancestry: Ancestry, places: np.ndarray, remembered: bool) -> Ancestry:
     """The ancestry of the individuals at these places among the living, with or without the remembered."""
     tip = ancestry.tip[places]
-    heirs = heirs_with_remembered(ancestry, tip) if remembered else count_heirs(ancestry.parent, tip)
+    heirs = tree.heirs_with_remembered(ancestry, tip) if remembered else tree.count_heirs(ancestry.parent, tip)
     marks = (heirs[ancestry.mark_node] > 0) & (remembered | (ancestry.mark_kind != SAMPLE_NODE))
     keep = heirs > 1
     keep[ancestry.mark_node[marks]] = True
-    nearest = nearest_chosen(ancestry.parent, keep)
+    nearest = tree.nearest_chosen(ancestry.parent, keep)
     kept = np.flatnonzero(keep)
     parent = ancestry.parent[kept]
-    return Ancestry(
-        ancestry.now,
-        np.where(parent < 0, parent, nearest[parent]),
-        ancestry.time[kept],
-        nearest[tip],
-        nearest[ancestry.mark_node[marks]],
-        ancestry.mark_kind[marks],
-        ancestry.mark_code[marks],
-        ancestry.codebook,
-        None if ancestry.mark_deme is None else ancestry.mark_deme[marks],
-        ancestry.demes,
-        None if ancestry.tip_time is None else ancestry.tip_time[places],
+    return replace(
+        ancestry,
+        parent=np.where(parent < 0, parent, nearest[parent]),
+        time=ancestry.time[kept],
+        tip=nearest[tip],
+        mark_node=nearest[ancestry.mark_node[marks]],
+        mark_kind=ancestry.mark_kind[marks],
+        mark_code=ancestry.mark_code[marks],
+        mark_deme=None if ancestry.mark_deme is None else ancestry.mark_deme[marks],
+        tip_time=None if ancestry.tip_time is None else ancestry.tip_time[places],
     )
 
 
 def sample_by_deme(ancestry: Ancestry, sizes: Mapping[Hashable, int], rng: np.random.Generator) -> np.ndarray:
     """The places among the living of a uniform sample from each of these demes, in the order given."""
     numbers = {name: number for number, name in enumerate(ancestry.demes)}
-    homes = node_demes(ancestry)[ancestry.tip]
-    members = homes.argsort(kind="stable")
-    counts = np.bincount(homes, minlength=len(numbers))
-    firsts = counts.cumsum() - counts
+    homes = tree.node_demes(ancestry)[ancestry.tip]
+    members = np.split(homes.argsort(kind="stable"), np.bincount(homes, minlength=len(numbers)).cumsum())
     places = []
     for name, size in sizes.items():
-        deme = number_of(name, numbers, "the sample")
-        if (size := checks.whole(f"the sample from {name!r}", size)) > counts[deme]:
-            raise InputError(f"the sample takes {size:,} from the deme {name!r}, which has {counts[deme]:,} here")
-        places += [members[firsts[deme] + rng.choice(counts[deme], size, replace=False)]] if size else []
+        own = members[number_of(name, numbers, "the sample")]
+        if (size := checks.whole(f"the sample from {name!r}", size)) > len(own):
+            raise InputError(f"the sample takes {size:,} from the deme {name!r}, which has {len(own):,} here")
+        places += [rng.choice(own, size, replace=False)] if size else []
     if not places:
         raise InputError(f"a sample needs at least one individual; got {dict(sizes)!r:.200}")
     return np.concatenate(places)
@@ -71,11 +60,11 @@ def sample_by_deme(ancestry: Ancestry, sizes: Mapping[Hashable, int], rng: np.ra
 
 def fork_times(ancestry: Ancestry) -> np.ndarray:
     """When the lines of the living split, oldest first: b − 1 times for a fork in b."""
-    return ancestry.time[count_heirs(ancestry.parent, ancestry.tip) > 1]
+    return ancestry.time[tree.count_heirs(ancestry.parent, ancestry.tip) > 1]
 
 
-def lineage_counts(ancestry: Ancestry, forks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Distinct times from the founders' to now, and the number of lines from each of them on."""
+def lineage_counts(ancestry: Ancestry, forks: np.ndarray) -> pd.Series:
+    """The number of lines from each distinct time on, from the founders' to now."""
     times = np.maximum.accumulate(np.concatenate([ancestry.time[:1], forks, [ancestry.now]]))
     counts = np.minimum(len(ancestry.tip) - len(forks) + np.arange(len(times)), len(ancestry.tip))
     if ancestry.tip_time is not None:
@@ -84,7 +73,7 @@ def lineage_counts(ancestry: Ancestry, forks: np.ndarray) -> tuple[np.ndarray, n
         times = np.union1d(before, ends)
         counts = counts[before.searchsorted(times, "right") - 1] - ends.searchsorted(times, "right")
     last_of_its_time = np.append(times[1:] > times[:-1], True)
-    return times[last_of_its_time], counts[last_of_its_time]
+    return pd.Series(counts[last_of_its_time], pd.Index(times[last_of_its_time], name="t"), name="lineages")
 
 
 def frequency_spectrum(ancestry: Ancestry, of_branches: bool) -> np.ndarray:
@@ -97,9 +86,8 @@ def frequency_spectrum(ancestry: Ancestry, of_branches: bool) -> np.ndarray:
         spectrum = np.bincount(below, np.where(parent < 0, 0, time - time[parent]), n + 1)
         spectrum[1] += (ancestry.tip_times - time[ancestry.tip]).sum()
     else:
-        spectrum = np.bincount(
-            below[ancestry.mark_node[which_among(ancestry.mark_kind, CHANGE_NODES)]], minlength=n + 1
-        )
+        changes = ancestry.mark_node[which_among(ancestry.mark_kind, CHANGE_NODES)]
+        spectrum = np.bincount(below[changes], minlength=n + 1)
     spectrum[[0, n]] = 0
     return spectrum
 
@@ -108,7 +96,7 @@ def lines_of_descent(ancestry: Ancestry, since: float) -> int:
     """How many individuals of the time `since` have a living descendant with no change or redraw in between."""
     parent = ancestry.parent
     early = ancestry.time <= since
-    changed = which_among(node_kinds(ancestry), CHANGE_NODES | group(REDRAW_NODE))
+    changed = which_among(tree.node_kinds(ancestry), CHANGE_NODES | group(REDRAW_NODE))
     unchanged_below = _count_descendants(parent, ancestry.tip, changed)
     crossing = ~early & early[parent] & ~changed & (unchanged_below > 0)
     return int(np.count_nonzero(crossing) + np.count_nonzero(early[ancestry.tip] & (ancestry.tip_times >= since)))
@@ -130,7 +118,7 @@ class Families:
     """An *origin* is a founder or a change. Its family is the living who descend from it with no later change."""
 
     def __init__(self, ancestry: Ancestry) -> None:
-        marks, last_origin = type_marks(ancestry)
+        marks, last_origin = tree.type_marks(ancestry)
         nodes = ancestry.mark_node[marks]
         self._now = ancestry.now
         # One entry an origin, oldest first.
@@ -149,11 +137,11 @@ class Families:
     def table(self) -> pd.DataFrame:
         """The table that `Genealogy.families` describes."""
         alive = self._alive
-        previous = self._previous[self._alive]
+        previous = self._previous[alive]
         columns = {
             "type": self._types[alive],
             "size": self._size[alive],
-            "cause": pd.Categorical.from_codes(self._kind[alive], KIND_NAMES).remove_unused_categories(),
+            "cause": pd.Categorical.from_codes(self._kind[alive], tree.KIND_NAMES).remove_unused_categories(),
             "t": self._time[alive],
             "age": np.where(self._kind[alive] == FOUNDER_NODE, np.nan, self._now - self._time[alive]),
             "parent_type": pd.Series(np.where(previous < 0, np.array(None), self._types[previous]), dtype=object),

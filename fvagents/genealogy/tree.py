@@ -127,10 +127,8 @@ def tree_of(ancestry: Ancestry, indices: np.ndarray) -> Tree:
     on_branches = ancestry.mark_node[which_among(ancestry.mark_kind, kinds.BRANCH_NODES)]
     below = _nodes_below(on_branches, ancestry.parent, above)
 
-    deme_number = np.zeros(size, np.int32)
     migrations = np.flatnonzero(ancestry.mark_kind == kinds.MIGRATION_NODE)
-    if ancestry.demes:
-        deme_number = node_demes(ancestry)[np.concatenate([ancestry.tip, nodes])]
+    deme_number = node_demes(ancestry)[np.concatenate([ancestry.tip, nodes])]
 
     index = np.full(size, -1, np.int32)
     names_agent = which_among(ancestry.mark_kind, kinds.AGENT_NODES)
@@ -172,9 +170,8 @@ def shown_nodes(ancestry: Ancestry) -> np.ndarray:
     shown = ~which_among(kind, kinds.BRANCH_NODES)
     tied = 1 + np.flatnonzero((time[1:] == time[:-1]) & (kind[1:] == kinds.BIRTH_NODE))
     above = ancestry.parent[tied]
-    shown[tied] = (time[above] != time[tied]) | ~which_among(
-        kind[above], kinds.group(kinds.BIRTH_NODE, kinds.FOUNDER_NODE)
-    )
+    joins = which_among(kind[above], kinds.group(kinds.BIRTH_NODE, kinds.FOUNDER_NODE)) & (time[above] == time[tied])
+    shown[tied] = ~joins
     return shown
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
@@ -32,6 +32,8 @@ _BYTES_A_NODE = 250
 _MOST_DERIVED_ALLELES = 8
 BASES = "ACGT"
 _IS_SAMPLE = 1  # tskit.NODE_IS_SAMPLE
+# A row of an array of mutations. Its new allele is a place in a list of texts.
+_MUTATION = np.dtype([("site", np.int32), ("node", np.int32), ("age", float), ("allele", np.int64)])
 _NODE_SCHEMA = {"codec": "struct", "type": "object", "properties": {"index": {"type": "integer", "binaryFormat": "i"}}}
 
 
@@ -55,16 +57,6 @@ class Provenance:
         """The model's settings and the facts of the run, as data that JSON can hold."""
         facts = {name: value for name, value in vars(self).items() if name != "model" and value is not None}
         return self.model.asdict() | facts
-
-
-class _Mutations(NamedTuple):
-    """Mutations in columns. Those of one site are in order of time, oldest first."""
-
-    site: np.ndarray
-    node: np.ndarray
-    age: np.ndarray
-    #: The new allele, as a place in a list of texts.
-    allele: np.ndarray
 
 
 def to_tskit(
@@ -91,18 +83,26 @@ def to_tskit(
     mutation = provenance.model.mutation
     # Two mutations with one effect give one type, and yet hit different sites.
     own_sites = (mutation._has_effects or not mutation._types_recur) if infinite_sites is None else infinite_sites
-    below_root = parent[tree.change_node] >= 0
+    node = tree.change_node
+    ages = np.clip(scale * (tree.now - tree.change_time), age[node], np.nextafter(age[parent[node]], 0))
+    changes = _mutations(node, ages, tree.change_type_number)
+    below_root = parent[node] >= 0
     has_own_site = below_root & ((tree.change_kind == MUTATION_NODE) | bool(infinite_sites)) & own_sites
-    points = _changes(tree, has_own_site, parent, age, scale)
-    typed = _with_founders(_changes(tree, below_root & ~has_own_site, parent, age, scale), tree, parent, age)
-    root_type = tree.type_number.item(len(parent) - 1)
+    # A site has one ancestral state, so there is a mutation above each founder whose type is not the last root's.
+    number = tree.type_number[: len(parent)]
+    others = np.flatnonzero((parent < 0) & (number != number[-1]))
+    typed = _in_order(_mutations(others, age[others], number[others]), changes[below_root & ~has_own_site])
     if infinite_sites is None:
-        typed = _split_by_allele(typed, parent, root_type)
+        typed = _split_by_allele(typed, parent, number[-1])
     elif infinite_sites:
-        typed = _Mutations(*(column[:0] for column in typed))
-    type_sites = int(typed.site.max(initial=-1 if own_sites else 0)) + 1
+        typed = typed[:0]
+    type_sites = int(typed["site"].max(initial=-1 if own_sites else 0)) + 1
 
-    tables = tskit.TableCollection(_length(len(points.site) + type_sites, sequence_length))
+    # Position 0 stays free, since a VCF counts from 1.
+    sites = np.count_nonzero(has_own_site) + type_sites
+    if sequence_length is not None and sequence_length <= sites:
+        raise InputError(f"sequence_length must be above the number of sites, {sites:,}; got {sequence_length:,}")
+    tables = tskit.TableCollection(sequence_length or max(SEQUENCE_LENGTH, 10 ** len(str(sites))))
     tables.time_units = time_units
     add_populations(tables, tree.deme_names)
     tables.nodes.metadata_schema = tskit.MetadataSchema(_NODE_SCHEMA)
@@ -111,7 +111,7 @@ def to_tskit(
     offsets = 4 * np.arange(len(age) + 1, dtype=np.uint64)
     add_descent(tables, descent, sampled_nodes(tree), metadata=indices, metadata_offset=offsets)
     texts = [*map(_allele_text, type_texts(tree.distinct_types))] if type_sites else []
-    _add_sites(tables, points, typed, type_sites, texts, root_type, np.random.default_rng(provenance.seed))
+    _add_sites(tables, changes[has_own_site], typed, type_sites, texts, number[-1], provenance.seed)
     options = {"infinite_sites": infinite_sites, "sequence_length": sequence_length, "time_units": time_units}
     add_provenance(tables, provenance.asdict() | {"t": tree.now, "export": options})
     tables.compute_mutation_parents()
@@ -141,67 +141,41 @@ def add_descent(tables: "tskit.TableCollection", descent: Descent, samples: np.n
     tables.build_index()
 
 
-def _changes(tree: Tree, chosen: np.ndarray, parent: np.ndarray, age: np.ndarray, scale: float) -> _Mutations:
-    """The chosen changes of type as mutations at one site, with type numbers for alleles."""
-    node = tree.change_node[chosen]
-    ages = np.clip(scale * (tree.now - tree.change_time[chosen]), age[node], np.nextafter(age[parent[node]], 0))
-    return _Mutations(np.zeros(len(node), np.int64), node, ages, tree.change_type_number[chosen])
+def _mutations(node: np.ndarray, age: np.ndarray, allele: np.ndarray) -> np.ndarray:
+    """Mutations at the site 0."""
+    return np.rec.fromarrays([np.zeros(len(node)), node, age, allele], _MUTATION)
 
 
-def _with_founders(changes: _Mutations, tree: Tree, parent: np.ndarray, age: np.ndarray) -> _Mutations:
-    """Add a mutation above each founder whose type is not the last root's, as a site has one ancestral state."""
-    number = tree.type_number[: len(parent)]
-    others = np.flatnonzero((parent < 0) & (number != number[-1]))
-    founders = _Mutations(np.zeros(len(others), np.int64), others, age[others], number[others])
-    return _joined(founders, changes)
-
-
-def _joined(*parts: _Mutations) -> _Mutations:
+def _in_order(*parts: np.ndarray) -> np.ndarray:
     """All these mutations, by site and then oldest first. Ties keep their order."""
-    joined = _Mutations(*map(np.concatenate, zip(*parts, strict=True)))
-    order = np.lexsort((-joined.age, joined.site))
-    return _Mutations(*(column[order] for column in joined))
+    mutations = np.concatenate(parts)
+    return mutations[np.lexsort((-mutations["age"], mutations["site"]))]
 
 
-def _split_by_allele(mutations: _Mutations, parent: np.ndarray, ancestral: int) -> _Mutations:
+def _split_by_allele(mutations: np.ndarray, parent: np.ndarray, ancestral: int) -> np.ndarray:
     """Spread one site's alleles over as many sites as a VCF needs. A line is derived at one of them at most."""
-    derived = np.setdiff1d(mutations.allele, [ancestral])
+    allele = mutations["allele"].copy()
+    derived = np.setdiff1d(allele, [ancestral])
     if len(derived) <= _MOST_DERIVED_ALLELES:
         return mutations
-    _, node, age, allele = mutations
-    before = _alleles_before(parent, node, allele, ancestral)
-    site, site_before = (np.where(x == ancestral, 0, derived.searchsorted(x)) for x in (allele, before))
-    site = site // _MOST_DERIVED_ALLELES
-    site_before = site_before // _MOST_DERIVED_ALLELES
+    before = _alleles_before(parent, mutations["node"].copy(), allele, ancestral)
+    alleles = np.c_[allele, before]
+    pairs = np.c_[mutations, mutations]
+    pairs["site"] = np.where(alleles == ancestral, 0, derived.searchsorted(alleles) // _MOST_DERIVED_ALLELES)
     # One that leaves a site's alleles goes back to the ancestral state there. At each site a change comes once.
-    leaves = (before != ancestral) & (site != site_before)
-    kept = np.column_stack([np.ones(len(site), bool), leaves]).ravel()
-    pairs = ((site, site_before), (node, node), (age, age), (allele, np.full_like(allele, ancestral)))
-    return _joined(_Mutations(*(np.column_stack(pair).ravel()[kept] for pair in pairs)))
-
-
-def _length(sites: int, asked: int | None) -> int:
-    """The sequence length. Position 0 stays free, since a VCF counts from 1."""
-    if asked is None:
-        return max(SEQUENCE_LENGTH, 10 ** len(str(sites)))
-    if asked <= sites:
-        raise InputError(f"sequence_length must be above the number of sites, {sites:,}; got {asked:,}")
-    return asked
+    pairs["allele"][:, 1] = ancestral
+    leaves = (before != ancestral) & (pairs["site"][:, 0] != pairs["site"][:, 1])
+    return _in_order(pairs[np.c_[np.ones(len(leaves), bool), leaves]])
 
 
 def _add_sites(
-    tables: "tskit.TableCollection",
-    points: _Mutations,
-    typed: _Mutations,
-    type_sites: int,
-    texts: list[str],
-    root_type: int,
-    rng: np.random.Generator,
+    tables: Any, points: np.ndarray, typed: np.ndarray, type_sites: int, texts: list[str], root_type: int, seed: int
 ) -> None:
-    """Give each of `points` a random site and bases, and put the sites of `typed` in the middle."""
+    """Give each of `points` a random site and bases, and put the sites of `typed` in the middle. It alters both."""
     import tskit
 
-    count = len(points.site)
+    rng = np.random.default_rng(seed)
+    count = len(points)
     length = int(tables.sequence_length)
     middle = (length - type_sites + 1) // 2
     position = 1 + rng.choice(length - 1 - type_sites, count, replace=False)
@@ -209,21 +183,18 @@ def _add_sites(
     # msprime mutates whole positions, and would refuse to mutate an allele that is a type. A VCF rounds these.
     position = np.concatenate([position, middle + 0.25 + np.arange(type_sites)])
     base = rng.integers(4, size=count)
-    new_base = (base + rng.integers(1, 4, size=count)) % 4
     ancestral = np.concatenate([base, np.full(type_sites, len(BASES) + root_type)])
 
     order = position.argsort()
     site_of = order.argsort()
-    mutations = _joined(
-        points._replace(site=site_of[:count], allele=new_base),
-        typed._replace(site=site_of[count + typed.site], allele=len(BASES) + typed.allele),
-    )
+    points["site"] = site_of[:count]
+    points["allele"] = (base + rng.integers(1, 4, size=count)) % 4
+    typed["site"] = site_of[count + typed["site"]]
+    typed["allele"] += len(BASES)
+    rows = _in_order(points, typed)
     alleles = np.array([*BASES, *texts], object)
     tables.sites.set_columns(position[order], *tskit.pack_strings(alleles[ancestral[order]]))
-    state, offset = tskit.pack_strings(alleles[mutations.allele])
-    site = mutations.site.astype(np.int32)
-    node = mutations.node.astype(np.int32)
-    tables.mutations.set_columns(site, node, mutations.age, derived_state=state, derived_state_offset=offset)
+    tables.mutations.set_columns(rows["site"], rows["node"], rows["age"], *tskit.pack_strings(alleles[rows["allele"]]))
 
 
 def _allele_text(text: str) -> str:

@@ -8,15 +8,8 @@ import pandas as pd
 
 from fvagents._support import checks
 from fvagents._support.compiled import jit
-from fvagents.genealogy.tree import (
-    KIND_NAMES,
-    Tree,
-    heirs_with_remembered,
-    nearest_chosen,
-    shown_nodes,
-    tree_of,
-    type_marks,
-)
+from fvagents.genealogy import tree as trees
+from fvagents.genealogy.tree import KIND_NAMES, Tree
 from fvagents.state import kinds
 from fvagents.state.ancestry import Ancestry, EventLog
 from fvagents.state.codes import FIRST_BOXED
@@ -53,7 +46,7 @@ def event_table(log: EventLog) -> pd.DataFrame:
 
 def living_codes(ancestry: Ancestry) -> np.ndarray:
     """The code of each living individual's type."""
-    marks, last_mark = type_marks(ancestry)
+    marks, last_mark = trees.type_marks(ancestry)
     return ancestry.mark_code[marks][last_mark[ancestry.tip]]
 
 
@@ -73,11 +66,13 @@ def unpruned_tree(log: EventLog, now: float) -> tuple[Tree, np.ndarray]:
     room = most_nodes(log)
     checks.fits_in_memory(f"the unpruned tree of {room:,} nodes", _NODE_BYTES * room, "use genealogy.pruned")
     ancestry = _replayed(log, now, room)
-    tree = tree_of(ancestry, np.arange(len(ancestry.tip)))
-    heirs = heirs_with_remembered(ancestry, ancestry.tip)
+    tree = trees.tree_of(ancestry, np.arange(len(ancestry.tip)))
+    heirs = trees.heirs_with_remembered(ancestry, ancestry.tip)
     survivors = np.flatnonzero((heirs > 1) | ((heirs > 0) & (ancestry.parent < 0)))
     # The pruned tree numbers a multiple fork by the first of its births that survives.
-    kept = pd.unique(len(tree) - 1 - nearest_chosen(ancestry.parent, shown_nodes(ancestry))[survivors])[::-1]
+    kept = pd.unique(len(tree) - 1 - trees.nearest_chosen(ancestry.parent, trees.shown_nodes(ancestry))[survivors])[
+        ::-1
+    ]
     names = np.full(len(tree), -1, np.int64)
     names[: tree.n] = np.arange(tree.n)
     names[kept] = tree.n + np.arange(len(kept))
@@ -176,9 +171,8 @@ def _replay(
             if homes[agent] != homes[other]:
                 nodes = extend(nodes, agent, t, kinds.MIGRATION_NODE, homes[other])
         elif event != kinds.RECOMBINATION_NODE or codes[row] != code_of[agent]:
-            nodes = extend(
-                nodes, agent, t, event, agent if event in (kinds.SAMPLE_NODE, kinds.DEATH_NODE) else codes[row]
-            )
+            names_agent = event in (kinds.SAMPLE_NODE, kinds.DEATH_NODE)
+            nodes = extend(nodes, agent, t, event, agent if names_agent else codes[row])
         if event == kinds.RECOMBINATION_NODE:
             nodes = extend(nodes, agent, t, kinds.RECOMBINANT_NODE, agent)
         code_of[agent] = codes[row]

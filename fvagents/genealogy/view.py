@@ -123,9 +123,8 @@ class AncestryView:
             return self._pedigree_then
         table, living, remembered = individuals.rows_kept(engine)
         scale = None if engine.model._scheduler._generations_obstacle else engine.model.scale
-        return Pedigree(
-            table, living["@entry"], remembered, copy.copy(engine.codebook), scale, engine.keeps == "ancestors"
-        )
+        is_by_serial = engine.keeps == "ancestors"
+        return Pedigree(table, living["@entry"], remembered, copy.copy(engine.codebook), scale, is_by_serial)
 
     def _needed_pedigree(self, query: str) -> Pedigree:
         if (pedigree := self._pedigree) is None or not len(pedigree.table):
@@ -150,8 +149,7 @@ class AncestryView:
         return self._source.log() if isinstance(self._source, Source) else None
 
     def _needed_log(self, query: str) -> EventLog:
-        log = self._log()
-        if log is None:
+        if (log := self._log()) is None:
             raise InputError(f'{query} needs the genealogy of a whole population built with genealogy="full"')
         return log
 
@@ -185,10 +183,9 @@ class AncestryView:
             return self._population.genealogy._generator(None)
         return self._population.stream(f"sample/{self._source.next_draw()}")
 
-    def _nodes_of(self, agents: Any, least: int = 1) -> np.ndarray:
-        """The nodes of these agents or indices."""
-        if isinstance(agents, mesa.Agent | Number):
-            agents = [agents]
+    def _nodes_of(self, *given: Any, least: int = 1) -> np.ndarray:
+        """The nodes of these agents or indices, which come singly or as one list."""
+        agents = given[0] if len(given) == 1 and not isinstance(given[0], mesa.Agent | Number) else given
         if not isinstance(agents, Iterable) or isinstance(agents, str | bytes) or getattr(agents, "ndim", 1) != 1:
             raise InputError(
                 f"give a list of agents or of their indices, such as sample(k).indices; got {agents!r:.200}"

@@ -1,5 +1,7 @@
 from .bands import frequencies as frequencies
 from .bands import muller as muller
+from .bands import trait_distribution as trait_distribution
+from .curves import spectrum as spectrum
 from .curves import statistic as statistic
 from .demes import cline as cline
 from .demes import frequency_by_deme as frequency_by_deme
@@ -7,6 +9,7 @@ from .demes import sizes as sizes
 from .figures import overview as overview
 from .graphs import on_graph as on_graph
 from .predictions import discovery as discovery
+from .predictions import fit_counts as fit_counts
 from .predictions import log_mgf_limit as log_mgf_limit
 from .predictions import rate_function as rate_function
 from .predictions import trajectory as trajectory
@@ -14,11 +17,8 @@ from .samples import distribution as distribution
 from .samples import diversity as diversity
 from .samples import site_frequency_spectrum as site_frequency_spectrum
 from .server import explore as explore
-from .spectra import fit_counts as fit_counts
-from .spectra import spectrum as spectrum
 from .sweeps import sweep_heat_map as sweep_heat_map
 from .sweeps import sweep_lines as sweep_lines
-from .traits import line_of_descent as line_of_descent
-from .traits import trait_distribution as trait_distribution
+from .trees import line_of_descent as line_of_descent
 from .trees import look_down as look_down
 from .trees import tree as tree

@@ -1,23 +1,28 @@
-"""Type frequencies over time, as bands: stacked, or nested by descent."""
+"""A population over time: its types as bands, stacked or nested by descent, and a cloud of types or of a trait."""
 
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.patches import Patch
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fvagents import collectors
 from fvagents._support import checks
 from fvagents._support.errors import InputError
+from fvagents.agents.population import Population
 from fvagents.viz import style
 from fvagents.viz.subject import MOST_TYPES, Paths, Plottable, Subject
-from fvagents.viz.traits import shade
 
 # A band's colour, and its thickness at each time.
 Band = tuple[str, np.ndarray]
 _CLOUD_BINS = 120
+_MOST_BINS = 2000
+_FAINTEST = 1e-4
 
 
 def frequencies(
@@ -66,16 +71,6 @@ def _number_classes(ax: Axes, subject: Subject, paths: Paths, colours: dict[Any,
             place = paths.times[best : best + width].mean() * subject.pace, (top[best] + bottom[best]) / 2
             ink = style.ink_on(colours[x])
             ax.text(*place, str(subject._order(x)), color=ink, size=8, ha="center", va="center", gid="class")
-
-
-def _cloud(ax: Axes | None, subject: Subject, deme: Hashable | None, title: str) -> Axes:
-    rows, frequencies = subject.frequency_rows(deme)
-    types = [np.fromiter(row, float) for row in frequencies]
-    shares = [np.fromiter(row.values(), float) for row in frequencies]
-    ax = shade(ax, subject, rows, types, shares, np.histogram_bin_edges(np.concatenate(types), _CLOUD_BINS))
-    means = [*map(np.dot, types, shares)]
-    ax.plot(subject.times[rows] * subject.pace, means, color=style.COLOURS[1], linewidth=1, gid="mean")
-    return style.labelled(ax, title, subject.time_label, "type", ["The line is the mean type."])
 
 
 def muller(source: Plottable, *, types: int = MOST_TYPES, ax: Axes | None = None) -> Axes:
@@ -161,3 +156,71 @@ def _stack(ax: Axes | None, subject: Subject, paths: Paths, bands: list[Band], t
     }
     key = [(Patch(color=fill), name) for fill, name in subject.key(paths.types, subject.colours(paths))]
     return style.labelled(ax, title, subject.time_label, "frequency", notes, key)
+
+
+def trait_distribution(source: Plottable, trait: str, *, bins: int = 100, ax: Axes | None = None) -> Axes:
+    """Plot the distribution of a trait against time, darker where more of the population is.
+
+    Args:
+        source: A population that collects `collectors.measure_of(trait)`, or has the trait in `collect_agents`.
+        trait: The name of a `Trait` that is one number.
+        bins: The most intervals into which its range is cut, up to 2000.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
+    """
+    subject = Subject.of(source)
+    population = subject.with_trait(trait)
+    bins = checks.whole("bins", bins, least=1, most=_MOST_BINS)
+    rows = subject.rows()
+    values, counts = zip(*_values_and_counts(population, trait, rows), strict=True)
+    low, high = style.finite_range(np.concatenate(values))
+    is_whole = population._traits[trait].dtype.kind != "f"
+    if is_whole:
+        width = np.ceil((high - low + 1) / bins)
+        edges = np.arange(low - 0.5, high + width, width)
+    else:
+        edges = np.histogram_bin_edges([low, high], bins)
+    ax = _shade(ax, subject, rows, values, counts, edges)
+    ax.locator_params("y", integer=is_whole)
+    notes = {
+        f"{len(rows):,} of {len(subject.times):,} times.": len(rows) < len(subject.times),
+        "Values that are not finite are left out.": not all(np.isfinite(x).all() for x in values),
+    }
+    return style.labelled(ax, f"Distribution of {trait}", subject.time_label, trait, notes)
+
+
+def _values_and_counts(population: Population, trait: str, rows: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+    history = population.datacollector
+    for column, reporter in history.model_reporters.items():
+        if getattr(reporter, "_made_with", None) == (collectors.measure_of, {"trait": trait}):
+            measures = [history.model_vars[column][row] for row in rows]
+            return [(measure.types.astype(float), measure.counts) for measure in measures]
+    if trait not in history.agent_reporters:
+        raise InputError(f'this plot needs the trait at each step; give collect=[fv.collectors.measure_of("{trait}")]')
+    table = population.agent_history
+    steps = np.split(table[trait].to_numpy(float), np.flatnonzero(table["agent"] == 0)[1:])
+    return [(steps[row], np.ones(len(steps[row]))) for row in rows]
+
+
+def _cloud(ax: Axes | None, subject: Subject, deme: Hashable | None, title: str) -> Axes:
+    rows, frequencies = subject.frequency_rows(deme)
+    types = [np.fromiter(row, float) for row in frequencies]
+    shares = [np.fromiter(row.values(), float) for row in frequencies]
+    ax = _shade(ax, subject, rows, types, shares, np.histogram_bin_edges(np.concatenate(types), _CLOUD_BINS))
+    means = [*map(np.dot, types, shares)]
+    ax.plot(subject.times[rows] * subject.pace, means, color=style.COLOURS[1], linewidth=1, gid="mean")
+    return style.labelled(ax, title, subject.time_label, "type", ["The line is the mean type."])
+
+
+def _shade(ax: Axes | None, subject: Subject, rows: list[int], values: Any, counts: Any, edges: np.ndarray) -> Axes:
+    """Shade the share between each two edges, from the values and their counts in these rows of the history."""
+    shares = np.array([np.histogram(x, edges, weights=w / w.sum())[0] for x, w in zip(values, counts, strict=True)])
+    times = subject.times[rows] * subject.pace
+    end = times[-1] if times[-1] > times[0] else times[0] + subject.dt * subject.pace
+    borders = np.r_[times[0], (times[1:] + times[:-1]) / 2, end]
+
+    ax = style.prepared(ax)
+    faintest = float(np.clip(shares[shares > 0].min(initial=1), _FAINTEST, 0.1))
+    blues = ListedColormap(colormaps["Blues"](np.linspace(0.15, 1, 256)))
+    mesh = ax.pcolormesh(borders, edges, shares.T, cmap=blues, norm=LogNorm(faintest, 1), rasterized=True, gid="shares")
+    style.colour_bar(ax, mesh, "share of the population", format="%g").minorticks_off()
+    return ax

@@ -1,17 +1,21 @@
-"""One column of the history against time, and the exact means that are the model's law at this very n."""
+"""A column of the history, and the spectrum, beside the exact means that are the model's law at this very n."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from fvagents._support import checks
+from fvagents._support.errors import InputError
 from fvagents.forces.mutation import FiniteAlleles, InfiniteAlleles, Stepwise
+from fvagents.measure import Measure
 from fvagents.theory.partitions.ewens_pitman import EwensPitman
 from fvagents.viz import style
+from fvagents.viz.predictions import class_bars
 from fvagents.viz.subject import MOST_TIMES, Plottable, Subject, listed_types
 
 # By standard column or ready collector: the title, and the label of the y axis.
@@ -29,6 +33,8 @@ _WORDS = {
     "founders_left": ("Founders left", "founders with living descendants"),
     "lines_of_descent": ("Lines of descent", "unmutated lines from t = 0"),
 }
+_MOST_CLASSES = 12
+_MOST_AVERAGED = 300
 _STANDARD = ("k", "heterozygosity", "mean_fitness")
 _NEED_GENEALOGY = ("tree_height", "tree_length", "founders_left", "lines_of_descent")
 
@@ -119,6 +125,76 @@ def _extreme_rows(values: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1), *ends]))
 
 
+def spectrum(source: Plottable | Measure, *, model: EwensPitman | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the number of types that have j copies, summed over ever wider classes of j.
+
+    If `frequencies` or `spectrum` was collected, the average over the history is drawn too.
+
+    Args:
+        source: A population, a measure, a run from `read_run`, or a run's folder.
+        model: The model whose mean to draw. By default it is Ewens's or Pitman's formula, where that is the
+            population's law at equilibrium.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
+
+    Example:
+        >>> population = fv.Population(50, 2, rng=1).run(until=1)
+        >>> fv.viz.spectrum(population).get_title("left")
+        'Spectrum'
+    """
+    if model is not None and not (isinstance(model, EwensPitman) and np.ndim(model.alpha) == np.ndim(model.theta) == 0):
+        raise InputError(f"model must be one EwensPitman(alpha, theta); got {model!r:.200}")
+    subject = None if isinstance(source, Measure) else Subject.of(source)
+    measure: Any = subject.measure if subject else source
+    where = " if neutral" if subject and subject.model.selection is not None else ""
+    if model is None and subject:
+        model = partition_law(subject)
+        where = " at equilibrium"
+    ends = _class_ends(measure.n, int(measure.counts.max()))
+    observed = np.bincount(ends.searchsorted(measure.counts), minlength=len(ends))
+
+    ax = style.prepared(ax)
+    if subject and not subject.size_varies:
+        _draw_average(ax, subject, ends)
+    if model is not None:
+        formula = f"Pitman, α = {model.alpha:.4g}, " if model.alpha else "Ewens, "
+        label = f"mean{where} ({formula}θ = {model.theta:.4g})"
+        ax.plot(_expected(model, measure.n, ends), marker="_", gid="theory", label=label, **style.THEORY)
+    key = [(class_bars(ax, ends.tolist(), observed), f"at {subject.moment()}" if subject else "observed")]
+    notes = {"The Ewens-Pitman formula is not this model's law.": subject and model is None}
+    return style.labelled(ax, "Spectrum", "copies of a type, j", "number of types", notes, key)
+
+
+def _class_ends(n: int, largest: int) -> np.ndarray:
+    """The largest j of each class: powers of 2, or of a larger base, to a little past the largest count; then n."""
+    if n <= _MOST_CLASSES:
+        return np.arange(1, n + 1)
+    reach = min(n, 8 * largest)
+    base = next((base for base, limit in ((2, 2**11), (4, 4**8), (10, 10**7)) if reach <= limit), 100)
+    return np.array([base**power for power in range(_MOST_CLASSES) if base**power < reach] + [n])
+
+
+def _expected(model: EwensPitman, n: int, ends: np.ndarray) -> np.ndarray:
+    """Sums of E M_j. It is smooth away from j = 1 and j = n, so there it is interpolated, to about one part in 1e5."""
+    steps = np.geomspace(1, n, 5000).round().astype(np.int64)
+    sizes = np.unique(np.concatenate([steps, n + 1 - steps, ends]))
+    means = model.expected_spectrum(n, sizes)
+    gaps = np.diff(sizes)
+    since_last = (means[:-1] * (gaps - 1) + means[1:] * (gaps + 1)) / 2
+    return np.bincount(ends.searchsorted(sizes), np.append(means[0], since_last))
+
+
+def _draw_average(ax: Axes, subject: Subject, ends: np.ndarray) -> None:
+    """Draw the mean number of types in each class over evenly spaced rows, if the history has them."""
+    spectra = subject.collected("spectrum")
+    column = spectra or subject.collected("frequencies")
+    if column and len(column) > 1:
+        rows = [column[row] for row in subject.rows(_MOST_AVERAGED)]
+        values = np.fromiter(chain.from_iterable(row.values() for row in rows), float)
+        sizes = np.fromiter(chain.from_iterable(rows), float) if spectra else np.rint(values * ends[-1])
+        means = np.bincount(ends.searchsorted(sizes), values if spectra else None, len(ends)) / len(rows)
+        ax.plot(means, "o", color=style.BLUE, markersize=5, gid="average", label=f"average of {len(rows):,} times")
+
+
 class Mean(NamedTuple):
     """A statistic's mean: at equilibrium, or as a function of time given the start."""
 
@@ -193,15 +269,16 @@ def _heterozygosity(subject: Subject, start: float, is_timed: bool) -> Mean:
 
 
 def _types(subject: Subject) -> float | None:
+    model = subject.model
     if law := partition_law(subject):
-        return float(law.blocks(subject.model.n).mean())
-    if not (isinstance(subject.model.mutation, FiniteAlleles) and subject.model.theta):
+        return float(law.blocks(model.n).mean())
+    if not (isinstance(model.mutation, FiniteAlleles) and model.theta):
         return None
     from scipy.special import betaln
 
     # A type is absent with a beta-binomial chance.
-    others = subject.model.theta * (1 - subject.model.mutation._chances).clip(0)
-    return float(-np.expm1(betaln(subject.model.theta, subject.model.n) - betaln(others, subject.model.n)).sum())
+    others = model.theta * (1 - model.mutation._chances).clip(0)
+    return float(-np.expm1(betaln(model.theta, model.n) - betaln(others, model.n)).sum())
 
 
 def _lines(theta: float, n: int, times: np.ndarray) -> np.ndarray:

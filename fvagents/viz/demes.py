@@ -101,7 +101,7 @@ def cline(source: Plottable, of_type: Hashable | None = None, *, ax: Axes | None
     (last,) = ax.plot(shares[:, -1], "-o", color=style.BLUE, linewidth=2, markersize=4, clip_on=False, gid="cline")
     ax.set_ylim(-0.01, 1.01)
     style.name_ticks(ax.xaxis, subject.model._deme_names)
-    named = [(last, f"at {subject.moment(subject.times[-1])}"), (earlier[0], "earlier")][: len(earlier)]
+    named = [(last, f"at {subject.moment()}"), (earlier[0], "earlier")][: len(earlier)]
     return style.labelled(ax, f"Cline of {style.name_of(of_type)}", "position (deme)", "frequency", key=named)
 
 

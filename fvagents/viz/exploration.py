@@ -197,7 +197,7 @@ class Exploration(mesa.Model):
     def _look(self) -> Subject:
         assert self.population is not None
         subject = self._subject = Subject(self.population)
-        self._state = f"At {subject.moment(subject.times[-1])}: {style.counted(self.population.k, 'type')}."
+        self._state = f"At {subject.moment()}: {style.counted(self.population.k, 'type')}."
         return subject
 
     def status(self) -> str:

@@ -15,7 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fvagents._support.errors import InputError
 from fvagents._support.files import OVERVIEW, RUN_RECORD, SWEEP_RECORD, write_whole
-from fvagents.viz import predictions, spectra, style
+from fvagents.viz import predictions, style
 from fvagents.viz.style import Panel
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def read_folder(folder: Path) -> "Run | Sweep":
 
 def of_fit(fit: "Fit", m: int | None = None) -> Figure:
     """A fit's frequency counts, and its discovery curve over m more draws."""
-    return sheet([partial(spectra.fit_counts, fit), partial(predictions.discovery, fit, m)])
+    return sheet([partial(predictions.fit_counts, fit), partial(predictions.discovery, fit, m)])
 
 
 def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:

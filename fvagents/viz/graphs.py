@@ -61,7 +61,7 @@ def on_graph(source: Plottable, *, ax: Axes | None = None) -> Axes:
     else:
         notes += _draw_network(ax, edges, shades)
     x, y = ("x", "y") if cells is not None else ("", "")
-    style.labelled(ax, f"Types at {subject.moment(subject.times[-1])}", x, y, notes)
+    style.labelled(ax, f"Types at {subject.moment()}", x, y, notes)
     key = [(Patch(color=colour), name) for colour, name in subject.key([x for x in colours if x in present], colours)]
     width, height = style.points(ax)
     if key and width < room - _KEY_POINTS:

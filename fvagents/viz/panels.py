@@ -9,7 +9,7 @@ from fvagents.agents.history import STANDARD_COLUMNS
 from fvagents.agents.population import Population
 from fvagents.policies.graph.policy import OnGraph
 from fvagents.storage.runs import CHECKPOINT, NODES, TREE_SAMPLE
-from fvagents.viz import bands, curves, demes, graphs, samples, spectra, style, traits, trees
+from fvagents.viz import bands, curves, demes, graphs, samples, style, trees
 from fvagents.viz.style import Panel
 from fvagents.viz.subject import Subject
 
@@ -34,7 +34,7 @@ def of_overview(subject: Subject) -> list[Panel]:
     if has_counts or not panels:
         panels += [partial(curves.statistic, subject, name) for name in [*fst[:1], "heterozygosity"]]
     if has_counts and not subject.has_few_types:
-        panels.append(partial(spectra.spectrum, subject))
+        panels.append(partial(curves.spectrum, subject))
     own = [name for name in ready if name not in STANDARD_COLUMNS and ready[name] not in ("fst", "sizes")]
     if subject.model.selection is not None and "mean_log_fitness" not in ready.values():
         own.append("mean_fitness")
@@ -69,8 +69,8 @@ def of_own_agents(subject: Subject, trait: str | None) -> list[Panel]:
     if trait is None:
         panels: list[Panel] = [types, partial(trees.tree, subject), *others]
     else:
-        panels = [partial(traits.trait_distribution, subject, trait), partial(trees.tree, subject, colour=trait)]
-        panels += [*others, partial(traits.line_of_descent, subject, trait)]
+        panels = [partial(bands.trait_distribution, subject, trait), partial(trees.tree, subject, colour=trait)]
+        panels += [*others, partial(trees.line_of_descent, subject, trait)]
         panels.append(types if have_types else partial(curve, f"mean {trait}"))
     panels += [partial(curve, "mean_fitness"), partial(curve, "heterozygosity")]
     return panels[:4]
@@ -100,7 +100,7 @@ def _third(subject: Subject, neutral: Population | None) -> Panel:
     if subject.has_few_types and neutral is not None:
         return partial(curves.statistic, subject, "mean_fitness")
     law = None if neutral is None or neutral.model.changes else curves.partition_law(Subject(neutral))
-    return partial(spectra.spectrum, subject, model=law)
+    return partial(curves.spectrum, subject, model=law)
 
 
 def _beside_neutral(subject: Subject, neutral: Population, ax: Axes) -> None:

@@ -1,4 +1,4 @@
-"""What fits predict: new types, an allele's frequency over time, and the Ewens-Pitman model's large deviations."""
+"""What fits expect: counts, new types and an allele's frequency; and the Ewens-Pitman model's large deviations."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 
 from fvagents._support import checks
 from fvagents._support.errors import InputError
@@ -19,13 +20,43 @@ if TYPE_CHECKING:
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
-def checked_fit(fit: object) -> "Fit":
-    """The fit, or an error if it is something else."""
+def _checked(fit: object) -> "Fit":
     from fvagents.inference.fitting import Fit
 
     if not isinstance(fit, Fit):
         raise InputError(f"fit must be what EwensPitman.fit(counts) returns; got {fit!r:.200}")
     return fit
+
+
+def fit_counts(fit: "Fit", *, ax: Axes | None = None) -> Axes:
+    """Plot the observed numbers of types by how often each was seen, beside those that a fit expects.
+
+    Args:
+        fit: A result of `EwensPitman.fit`.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
+    """
+    _, ends, observed, expected = zip(*_checked(fit).size_classes(), strict=True)
+    ax = style.prepared(ax)
+    label = f"expected (α = {fit.predictor.alpha:.4g}, θ = {fit.predictor.theta:,.5g})"
+    ax.plot(expected, marker="o", markersize=4, gid="theory", label=label, **style.THEORY)
+    key = [(class_bars(ax, [*ends], np.array(observed)), "observed")]
+    notes = [f"{fit.n:,} items of {fit.k:,} types."]
+    return style.labelled(ax, "Frequency counts", "times a type was seen", "number of types", notes, key)
+
+
+def class_bars(ax: Axes, ends: list[int], heights: np.ndarray) -> BarContainer:
+    """Draw a bar for the sizes up to each end, and fit the axes to them and to what is drawn already."""
+    bars = ax.bar(range(len(ends)), heights, color=style.PALE_BLUE)
+    names = [
+        f"{end}" if end == below + 1 else f"{below + 1:,}+" if end == ends[-1] else f"{below + 1:,}–\n{end:,}"
+        for below, end in zip([0, *ends], ends, strict=False)
+    ]
+    ax.set_xticks(range(len(ends)), names, size=7 if len(ends) >= (12 if ends[-1] < 10**5 else 10) else 8)
+    if (top := ax.dataLim.y1) > 40:
+        style.logarithmic(ax, "y", (0.3, 1.5 * top))
+    else:
+        ax.set_ylim(0, 1.05 * top)
+    return bars
 
 
 def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes | None = None) -> Axes:
@@ -40,7 +71,7 @@ def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes |
     """
     from fvagents.inference.prediction import MOST_DRAWS
 
-    n = checked_fit(fit).n
+    n = _checked(fit).n
     of_types = checks.choice("of", of, ("types", "chance")) == "types"
     m = checks.whole("m", 2 * n if m is None else m, least=1, most=MOST_DRAWS)
     is_far = m > 30 * n

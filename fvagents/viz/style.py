@@ -117,6 +117,18 @@ def _legend_above(ax: Axes, entries: Entries) -> None:
     legend(ax, entries, ncols=columns, borderaxespad=0, **gaps)
 
 
+def colour_bar(ax: Axes, drawn: Any, label: str, **options: Any) -> Any:
+    bar = ax.figure.colorbar(drawn, ax=ax, pad=0.02, aspect=30, **options)
+    bar.set_label(label, **PLAIN)
+    bar.outline.set_visible(False)
+    return bar
+
+
+def finite_range(values: np.ndarray) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    return (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+
+
 def ink_on(fill: Any) -> str:
     """The colour in which text can be read on this one."""
     return "white" if np.dot(to_rgb(fill), (0.3, 0.6, 0.1)) < 0.55 else INK

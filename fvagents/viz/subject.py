@@ -122,8 +122,9 @@ class Subject:
         #: What turns a time into a place on an axis, and what that axis is called.
         self.pace, self.time_label = (self.model.scale, style.GENERATIONS) if in_generations else (1, style.TIME)
 
-    def moment(self, t: float) -> str:
-        """A time in words, in the run's own unit."""
+    def moment(self, t: float | None = None) -> str:
+        """A time in words, in the run's own unit. By default it is the last."""
+        t = self.times[-1] if t is None else t
         if self.pace == 1:
             return f"t = {t:g}"
         generation = t * self.pace
@@ -131,7 +132,6 @@ class Subject:
 
     @classmethod
     def of(cls, source: Plottable) -> "Subject":
-        """The subject of a population, a run, or the path of a run folder."""
         if isinstance(source, str | PathLike):
             source = read_run(source)
         if isinstance(source, Run) and source.scenario.sample is not None:
@@ -172,6 +172,16 @@ class Subject:
         if isinstance(self.source, Population):
             return self.source
         return fvagents.load(self.source.folder / CHECKPOINT, mutation=self.model.mutation)
+
+    def with_trait(self, trait: str) -> Population:
+        """The population, whose agents must have this trait as one number."""
+        if not isinstance(self.source, Population):
+            raise InputError(f"a scenario's agents have no traits, so {self.source.folder} has no {trait!r:.200}")
+        if self.source._traits[trait].ndim > 1:
+            raise InputError(
+                f"the trait {trait} is an array; keep the number that you want to plot in a Trait of its own"
+            )
+        return self.source
 
     def refusal(self, plot: str, **settings: Any) -> InputError:
         """An error that names the settings which would give this plot its data."""
@@ -217,7 +227,6 @@ class Subject:
         return rows, [within[row] for row in rows]
 
     def frequencies_by_deme(self) -> list[dict[tuple[Hashable, Any], float]]:
-        """The column of that collector."""
         if not self.model.demes:
             raise InputError("a plot of frequencies by deme needs demes, and this model has none")
         if (column := self.collected("frequencies_by_deme")) is None:
@@ -309,7 +318,7 @@ class SampleSubject(Subject):
         in_generations = self.model.demography is not None or isinstance(self._call["until"], dict)
         self.pace, self.time_label = (self.model.scale, style.GENERATIONS) if in_generations else (1, style.TIME)
 
-    def moment(self, t: float) -> str:
+    def moment(self, t: float | None = None) -> str:
         return f"{super().moment(t)}, replicate {self._call['replicate']}"
 
 

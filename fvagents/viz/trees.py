@@ -1,11 +1,13 @@
-"""The genealogy, coloured by type, deme or trait; and the look-down diagram of levels against time."""
+"""The genealogy: as a tree, as a trait along lines of descent, and as the look-down's levels against time."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.lines import Line2D
 
 from fvagents._support import checks
@@ -13,12 +15,13 @@ from fvagents._support.errors import InputError
 from fvagents.agents.population import Population
 from fvagents.genealogy.queries import Genealogy
 from fvagents.genealogy.tree import KIND_NAMES, Tree
+from fvagents.genealogy.view import Agent
 from fvagents.measure import as_key
 from fvagents.policies.lookdown import LookDown
 from fvagents.policies.sweepstakes import Sweepstakes
 from fvagents.state.kinds import MIGRATION_NODE
 from fvagents.storage.runs import TREE_SAMPLE, Run
-from fvagents.viz import demes, style, traits
+from fvagents.viz import demes, style
 from fvagents.viz.subject import Paths, Plottable, SampleSubject, Subject
 
 LEAVES = 80
@@ -28,6 +31,7 @@ _MOST_MARKS = 1000
 _FEW_MARKS = 40
 MARKERS = {"mutation": "o", "recombination": "D", "intervention": "s"}
 _BRANCHES: dict[str, Any] = {"solid_capstyle": "butt", "snap": False, "gid": "branches"}
+_MOST_LINES = 100
 MOST_LEVELS = 50
 MOST_EVENTS = 1000
 
@@ -65,7 +69,7 @@ def tree(
     names = [*run._traits] if isinstance(run, Population) else []
     colour = checks.choice("colour", colour, (None, "type", "deme", *names))
     if colour not in (None, "type", "deme"):
-        traits.population_with(subject, colour)
+        subject.with_trait(colour)
         population = subject.population("a tree that is coloured by a trait", "ancestors")
         return _draw_trait(style.prepared(ax), subject, given or population.genealogy, colour, most)
     if colour == "deme" and not subject.model.demes:
@@ -218,12 +222,44 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int, by_de
 
 
 def _draw_trait(ax: Axes, subject: Subject, genealogy: Genealogy, trait: str, most: int) -> Axes:
-    sample = _at_most(genealogy, most)
-    # This leaves out the remembered.
-    sample = sample.sample(sample.indices)
+    """Draw the tree from its common ancestor on, in the colours of the traits at birth."""
+    # A sample leaves out the remembered.
+    sample = genealogy.sample(genealogy.indices) if genealogy.n <= most else _at_most(genealogy, most)
+    arrays = sample.tree
+    pedigree = sample._needed_pedigree("a tree that is coloured by a trait")
+    entries = pedigree.entries_of(arrays).tolist()
+    parents = pedigree.table["@entry"].tolist()
+    born = (pedigree.table["@born"] * subject.pace).tolist()
+    # The entry −1 is of the time before the founders, which has no traits.
+    values = [*pedigree.table[trait].astype(float).tolist(), np.nan]
+    times = arrays.time * subject.pace
+    places = _places(arrays)
+    root = sample.mrca()
+    lines = []
+    shades = []
+    for node in np.flatnonzero(arrays.parent[: root or len(arrays)] >= 0).tolist():
+        above = arrays.parent[node]
+        entry = entries[node]
+        end = times[node], places[node]
+        while entry >= 0 and entry != entries[above] and born[entry] > times[above]:
+            if values[parents[entry]] != values[entry]:
+                lines.append([(born[entry], places[node]), end])
+                shades.append(values[entry])
+                end = born[entry], places[node]
+            entry = parents[entry]
+        lines.append([(times[above], places[above]), (times[above], places[node]), end])
+        shades.append(values[entry])
+    leaves = [values[entry] for entry in entries[: sample.n]]
+
+    look, ticks = _colouring(np.array(shades + leaves), is_whole=pedigree.table[trait].dtype.kind != "f")
     width = float(np.clip(0.7 * style.points(ax)[1] / sample.n, 0.6, 2))
-    start = traits.paint_branches(ax, sample, trait, _places(sample.tree), subject.pace, width)
-    _frame(ax, start * subject.pace, (sample.t - start or subject.dt) * subject.pace, sample.n)
+    branches = LineCollection(lines, array=np.ma.masked_invalid(shades), linewidths=width, gid="branches", **look)
+    ax.add_collection(branches)
+    ends = times[: sample.n], places[: sample.n]
+    ax.scatter(*ends, (2.5 * width) ** 2, leaves, marker="s", linewidths=0, zorder=3, gid="leaves", **look)
+    style.colour_bar(ax, branches, f"{trait} at birth", ticks=ticks)
+    start = times[root] if root else times.min()
+    _frame(ax, start, times[0] - start or subject.dt * subject.pace, sample.n)
     notes = {
         f"A random {sample.n:,} of {genealogy.n:,} individuals.": sample.n < genealogy.n,
         "Grey: before the founders, who are the first with traits.": start < 0,
@@ -231,9 +267,56 @@ def _draw_trait(ax: Axes, subject: Subject, genealogy: Genealogy, trait: str, mo
     return style.labelled(ax, f"Genealogy at {subject.moment(sample.t)}", subject.time_label, "lines", notes)
 
 
+def _colouring(values: np.ndarray, is_whole: bool) -> tuple[dict[str, Any], np.ndarray | None]:
+    """A map of these values to colours, and the ticks of its bar if a few whole numbers have a colour each."""
+    low, high = style.finite_range(values)
+    # The palest end of viridis would not show on white.
+    colours = colormaps["viridis"](np.linspace(0, 0.93, 256))
+    norm = Normalize(low, high) if low < high else Normalize(low - 0.5, high + 0.5)
+    ticks = None
+    if is_whole and high - low < len(style.COLOURS):
+        ticks = np.arange(low, high + 1)
+        colours = np.array(style.COLOURS[: len(ticks)])
+        norm = BoundaryNorm(np.r_[ticks, high + 1] - 0.5, len(ticks))
+    return {"cmap": ListedColormap(colours).with_extremes(bad=style.POOLED_LINE), "norm": norm}, ticks
+
+
 def _frame(ax: Axes, start: float, span: float, tips: float) -> None:
     ax.set(xlim=(start - 0.02 * span, start + 1.02 * span), ylim=(-0.5 - 0.02 * tips, 1.02 * tips - 0.5), yticks=[])
     ax.spines["left"].set_visible(False)
+
+
+def line_of_descent(source: Plottable, trait: str, *agents: Agent, ax: Axes | None = None) -> Axes:
+    """Plot the trait with which each of an agent's ancestors was born, from its founder until now.
+
+    Args:
+        source: A population with `genealogy="ancestors"` or `"full"`.
+        trait: The name of a `Trait` that is one number.
+        *agents: Up to 100 agents or their indices. By default one is drawn, which depends on the seed alone.
+        ax: The axes to draw on, which are returned. By default a new pyplot figure is made.
+    """
+    subject = Subject.of(source)
+    population = subject.with_trait(trait)
+    genealogy = subject.population("a plot of a line of descent", "ancestors").genealogy
+    places = genealogy._nodes_of(*agents, least=0).tolist()
+    checks.whole("the number of agents", len(places), most=_MOST_LINES)
+    places = places or [int(population.stream("plot").integers(population.n))]
+    pedigree = genealogy._needed_pedigree("this plot")
+    ax = style.prepared(ax)
+    are_named = 1 < len(places) <= len(style.COLOURS)
+    for number, place in enumerate(places):
+        line = pedigree.line(place)
+        values = line[trait].astype(float)
+        is_new = np.r_[True, values[1:] != values[:-1]]
+        x = np.r_[line["@born"][is_new], population.t] * subject.pace
+        y = np.r_[values[is_new], values[-1]]
+        look: Any = {"color": style.COLOURS[number], "label": f"agent {place}"} if are_named else {"color": style.BLUE}
+        ax.plot(x, y, drawstyle="steps-post", linewidth=1.1, gid="line", **look)
+    ax.set_xlim(0, (population.t or subject.dt) * subject.pace)
+    whose = f"agent {places[0]} and its {style.counted(len(line) - 1, 'ancestor')}"
+    note = f"At the birth of {whose if len(places) == 1 else f'{len(places)} agents and their ancestors'}."
+    title = "Line of descent" if len(places) == 1 else "Lines of descent"
+    return style.labelled(ax, title, subject.time_label, trait, [note])
 
 
 def look_down(source: Plottable, *, events: int = 40, ax: Axes | None = None) -> Axes:
