@@ -40,14 +40,14 @@ def to_networkx(tree: Tree, names: np.ndarray, traits: pd.DataFrame, agents: Seq
     """The frozen graph of a tree whose nodes have these `names`. `agents` are those of the first nodes."""
     types = tree.distinct_types.tolist()
     graph = nx.DiGraph(t=tree.now)
-    for node, time, number, kind, index in _rows(names, tree.time, tree.type_number, tree.kind, tree.index):
+    for node, time, number, kind, index in rows_of(names, tree.time, tree.type_number, tree.kind, tree.index):
         graph.add_node(node, time=time, type=types[number], kind=KIND_NAMES[kind])
         if index >= 0:
             graph.nodes[node]["index"] = index
     graph.add_nodes_from(zip(names[traits.index].tolist(), traits.to_dict("records"), strict=True))
     nx.set_node_attributes(graph, dict(enumerate(agents)), "agent")
     if tree.deme_names:
-        nx.set_node_attributes(graph, dict(_rows(names, tree.demes)), "deme")
+        nx.set_node_attributes(graph, dict(rows_of(names, tree.demes)), "deme")
     for parent, child, length, partner, changes, moves in _edges(tree, names, types):
         moved = {"migrations": moves} if tree.deme_names else {}
         graph.add_edge(parent, child, branch_length=length, mutations=changes, partner=partner, **moved)
@@ -60,7 +60,7 @@ def pedigree_to_networkx(pedigree: Pedigree, now: float, indices: np.ndarray, ag
     serials = pedigree.table["@serial"]
     graph = nx.DiGraph(t=now)
     graph.add_nodes_from(zip(serials.tolist(), _births(pedigree).to_dict("records"), strict=True))
-    nx.set_node_attributes(graph, dict(_rows(serials[pedigree.living], indices)), "index")
+    nx.set_node_attributes(graph, dict(rows_of(serials[pedigree.living], indices)), "index")
     nx.set_node_attributes(graph, dict(zip(serials[pedigree.living].tolist(), agents, strict=False)), "agent")
     graph.add_weighted_edges_from(_descents(pedigree), "branch_length")
     return nx.freeze(graph)
@@ -68,10 +68,10 @@ def pedigree_to_networkx(pedigree: Pedigree, now: float, indices: np.ndarray, ag
 
 def pedigree_to_graphml(pedigree: Pedigree, now: float, indices: np.ndarray) -> Iterator[str]:
     kinds, texts = _as_data(_births(pedigree))
-    for entry, index in _rows(pedigree.living, indices):
+    for entry, index in rows_of(pedigree.living, indices):
         texts[entry] += f'<data key="index">{index}</data>'
     yield from _head({"node": kinds | {"index": "long"}, "edge": {"branch_length": "double"}}, now)
-    for (serial,), text in zip(_rows(pedigree.table["@serial"]), texts.values(), strict=True):
+    for (serial,), text in zip(rows_of(pedigree.table["@serial"]), texts.values(), strict=True):
         yield f'<node id="{serial}">{text}</node>\n'
     for parent, child, length in _descents(pedigree):
         yield f'<edge source="{parent}" target="{child}"><data key="branch_length">{length!r}</data></edge>\n'
@@ -86,7 +86,7 @@ def _descents(pedigree: Pedigree) -> Iterator[tuple[Any, ...]]:
     """Parent, child, and the time between their births."""
     children = pedigree.table[pedigree.table["@entry"] >= 0]
     lengths = children["@born"] - pedigree.table["@born"][children["@entry"]]
-    return _rows(children["@parent_serial"], children["@serial"], lengths)
+    return rows_of(children["@parent_serial"], children["@serial"], lengths)
 
 
 def _as_data(table: pd.DataFrame) -> tuple[dict[str, str], dict[int, str]]:
@@ -127,7 +127,7 @@ def to_graphml(tree: Tree, names: np.ndarray, traits: pd.DataFrame) -> Iterator[
         homes = [f'<data key="deme">{escape(printable(str(name)))}</data>' for name in tree.deme_names]
     yield from _head(keys, tree.now)
     columns = names, tree.time, tree.type_number, tree.kind, tree.index, tree.deme_number
-    for node, time, number, kind, index, deme in _rows(*columns):
+    for node, time, number, kind, index, deme in rows_of(*columns):
         agent = f'<data key="index">{index}</data>' if index >= 0 else ""
         yield (
             f'<node id="{node}"><data key="time">{time!r}</data><data key="type">{texts[number]}</data>'
@@ -147,7 +147,7 @@ def _as_json(on_branch: Sequence[Change | Move]) -> str:
     return escape(json.dumps([event._asdict() for event in on_branch]), quote=False) if on_branch else "[]"
 
 
-def _rows(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
+def rows_of(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
         yield from zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
 
@@ -156,14 +156,16 @@ def _edges(tree: Tree, names: np.ndarray, types: list[Any]) -> Iterator[tuple[An
     """Parent, child, length, whether the parent is a recombinant's partner, and the branch's changes and moves."""
     changes: dict[int, list[Change]] = {}
     columns = tree.change_node, tree.change_time, tree.change_kind, tree.change_type_number
-    for node, time, kind, number in _rows(*columns):
+    for node, time, kind, number in rows_of(*columns):
         changes.setdefault(node, []).append(Change(time, KIND_NAMES[kind], types[number]))
     moves: dict[int, list[Move]] = {}
     columns = tree.migration_node, tree.migration_time, tree.migration_source, tree.migration_dest
-    for node, time, source, dest in _rows(*columns):
+    for node, time, source, dest in rows_of(*columns):
         moves.setdefault(node, []).append(Move(time, tree.deme_names[source], tree.deme_names[dest]))
     nodes = np.flatnonzero(tree.parent >= 0)
-    for node, parent, child, length in _rows(nodes, names[tree.parent[nodes]], names[nodes], tree.branch_length[nodes]):
+    for node, parent, child, length in rows_of(
+        nodes, names[tree.parent[nodes]], names[nodes], tree.branch_length[nodes]
+    ):
         yield parent, child, length, False, tuple(changes.get(node, ())), tuple(moves.get(node, ()))
-    for partner, child in _rows(names[tree.kind == PARTNER_NODE], names[tree.kind == RECOMBINANT_NODE]):
+    for partner, child in rows_of(names[tree.kind == PARTNER_NODE], names[tree.kind == RECOMBINANT_NODE]):
         yield partner, child, 0.0, True, (), ()

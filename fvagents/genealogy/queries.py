@@ -116,7 +116,7 @@ class Genealogy(AncestryView):
         return self.n - len(self._fork_times)
 
     def tmrca(self, *agents: Agent | Agents) -> float | None:
-        """The time back to the most recent common ancestor, in diffusion units; None while there are several founders.
+        """The time back to the most recent common ancestor, in diffusion units; None if the founders differ.
 
         For individuals that were sampled at several times, it counts from the latest of those asked about.
 
@@ -138,7 +138,7 @@ class Genealogy(AncestryView):
         return self._height("total_length") + float((latest - self._fork_times).sum() - early)
 
     def mrca(self, *agents: Agent | Agents) -> int | None:
-        """The most recent common ancestor's node in `tree` and `pruned.graph`; None while there are several founders.
+        """The node in `tree` and `pruned.graph` of the most recent common ancestor; None if the founders differ.
 
         Args:
             *agents: Agents or their indices, singly or as one list. With none, all the individuals are meant.

@@ -4,7 +4,8 @@ import io
 import json
 import zlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
@@ -27,7 +28,6 @@ from fvagents.state import random
 
 if TYPE_CHECKING:
     import tskit
-
 
 _BYTES_A_ROW = 400
 _LINE_WIDTH = 60
@@ -87,7 +87,8 @@ class Finisher:
         import msprime
         import tskit
 
-        model, self._genome = provenance.model, genome
+        model = provenance.model
+        self._genome = genome
         self._scale = model.scale
         self._commonest = _commonest(model.initial)
         self._record = provenance.asdict() | {"genome": genome._asdict()}
@@ -162,17 +163,10 @@ class Finisher:
         for derived in sorted(carried):
             meanings.setdefault(BASES[base[derived]], []).append(texts[derived])
         tables.sites.add_row(at, BASES[0], {"types": meanings})
-        notes = np.array([json.dumps({"type": text}) for text in texts], object)
-        metadata, metadata_offset = tskit.pack_strings(notes[number[order]])
-        tables.mutations.set_columns(
-            site=np.zeros(len(node), np.int32),
-            node=node[order],
-            time=ages[order],
-            derived_state=np.frombuffer(BASES.encode(), np.int8)[base[number[order]]],
-            derived_state_offset=np.arange(len(node) + 1, dtype=np.uint64),
-            metadata=metadata,
-            metadata_offset=metadata_offset,
-        )
+        states = tskit.pack_strings(np.array([*BASES])[base[number[order]]])
+        tables.mutations.set_columns(np.zeros(len(node), np.int32), node[order], ages[order], *states)
+        notes = np.array([json.dumps({"type": text}).encode() for text in texts], object)
+        tables.mutations.packset_metadata(notes[number[order]])
         if len(node) > 1:
             tables.compute_mutation_parents()
 
@@ -272,28 +266,24 @@ def to_vcf(sequences: Sequences, demes: tuple[Hashable, ...], ploidy: int, path:
         header += f"##selected_site=<ID=types,POS={at + 1}{listed}>\n"
     if path is None:
         _check_text_fits(2 * sequence.num_samples * sequence.num_sites)
+
+    def write(text: str) -> None:
+        """Our header comes after tskit's first line, which must name the format."""
+        nonlocal header
+        if header and "\n" in text:
+            text = text.replace("\n", "\n" + header, 1)
+            header = ""
+        file.write(text)
+
     with io.StringIO() if path is None else text_file(path) as file:
         sequence.write_vcf(
-            _AfterFirstLine(file.write, header),
+            SimpleNamespace(write=write),
             individual_names=_names(sequence.individuals_population, demes),
             # tskit transforms the contig's length too.
             position_transform=lambda x: np.minimum(np.asarray(x) + 1, sequence.sequence_length).astype(np.int64),
             isolated_as_missing=False,
         )
         return file.getvalue() if isinstance(file, io.StringIO) else None
-
-
-class _AfterFirstLine:
-    """Passes text on, with more lines after its first, which in a VCF must name the format."""
-
-    def __init__(self, put: Callable[[str], object], lines: str) -> None:
-        self._put, self._lines = put, lines
-
-    def write(self, text: str) -> None:
-        if self._lines and "\n" in text:
-            text = text.replace("\n", "\n" + self._lines, 1)
-            self._lines = ""
-        self._put(text)
 
 
 def to_fasta(sequences: Sequences, demes: tuple[Hashable, ...], path: Destination | None) -> str | None:

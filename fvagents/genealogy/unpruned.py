@@ -82,20 +82,14 @@ def unpruned_tree(log: EventLog, now: float) -> tuple[Tree, np.ndarray]:
 
 def _replayed(log: EventLog, now: float, room: int) -> Ancestry:
     start = _with_codes_of(log)
-    parent = np.empty(room, np.int32)
-    time = np.empty(room)
-    kind = np.full(room, kinds.BIRTH_NODE, np.int8)
-    code = np.empty(room, np.int64)
     nodes = len(start.parent)
+    columns = start.parent, start.time, trees.node_kinds(start), trees.node_demes(start)
+    parent, time, kind, deme = (np.pad(column, (0, room - nodes)) for column in columns)
+    code = np.empty(room, np.int64)
+    code[start.mark_node] = start.mark_code
     homes = np.zeros(len(start.tip), np.int32) if log.homes is None else log.homes.copy()
     unborn = (0, len(homes) - len(start.tip))
     tip = np.pad(start.tip, unborn, constant_values=-1)
-    deme = np.zeros(room, np.int32)
-    deme[start.mark_node] = 0 if start.mark_deme is None else start.mark_deme
-    parent[:nodes] = start.parent
-    time[:nodes] = start.time
-    kind[start.mark_node] = start.mark_kind
-    code[start.mark_node] = start.mark_code
     events = (log.time, log.kind, log.agent, log.other, log.code, log.level == WITH_LAST)
     nodes = _replay(events, (parent, time, kind, code, deme), nodes, tip, np.pad(living_codes(start), unborn), homes)
     marked = np.flatnonzero(kind[:nodes] != kinds.BIRTH_NODE).astype(np.int32)

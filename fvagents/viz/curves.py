@@ -119,10 +119,9 @@ def _extreme_rows(values: np.ndarray) -> np.ndarray:
     width = len(values) // MOST_TIMES
     if width < 4:
         return np.arange(len(values))
-    starts = np.arange(0, len(values) - width + 1, width)
-    stretches = values[: starts[-1] + width].reshape(-1, width)
-    ends = [0], np.arange(starts[-1] + width - 1, len(values))
-    return np.unique(np.concatenate([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1), *ends]))
+    stretches = np.pad(values, (0, -len(values) % width), "edge").reshape(-1, width)
+    starts = np.arange(0, len(values), width)
+    return np.unique(np.r_[0, starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1), len(values) - 1])
 
 
 def spectrum(source: Plottable | Measure, *, model: EwensPitman | None = None, ax: Axes | None = None) -> Axes:

@@ -157,12 +157,10 @@ def _model_sizes(subject: Subject) -> Curves:
     curves: Curves = {}
     for number, deme in enumerate(subject.model._deme_names or [None]):
         own = changes[changes["deme"] == number]
-        steps = np.r_[structure.sizes[number], own["value"]]
         # Of several sizes at one instant, the last holds.
-        times = np.r_[0, own["time"]]
-        holds = np.diff(times, append=np.inf) > 0
-        values = np.where(steps > 0, steps, np.nan)[holds]
-        curves[deme] = np.r_[times[holds], end], np.r_[values, values[-1]]
+        steps = {0.0: structure.sizes[number]} | dict(zip(own["time"].tolist(), own["value"].tolist(), strict=True))
+        values = [size or np.nan for size in steps.values()]
+        curves[deme] = np.array([*steps, end]), np.array([*values, values[-1]], float)
     return curves
 
 

@@ -1,7 +1,7 @@
 """Plots over many replicates: their statistics, their site-frequency spectrum, their diversity, and their overview."""
 
 import json
-from collections.abc import Hashable, Iterable, Sequence, Sized
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
@@ -53,7 +53,6 @@ class Replicates:
         self.table = source.table
         self.numeric_columns = [*self.table.select_dtypes("number")]
         self.genome = source.genome if isinstance(source, Samples) else source.scenario.genome
-        self._mended = None if isinstance(source, Samples) else source.mended
 
     @classmethod
     def of(cls, source: object) -> "Replicates | None":
@@ -66,14 +65,12 @@ class Replicates:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, replicate: int) -> Genealogy:
-        if self._mended:
-            raise InputError(f"these samples' trees cannot be drawn again, since their law was mended: {self._mended}")
-        source = self.source
-        return source[replicate] if isinstance(source, Samples) else genealogy_of(self._sampler, replicate)[0]
-
-    def __iter__(self) -> Any:
-        return map(self.__getitem__, range(len(self)))
+    def __iter__(self) -> Iterator[Genealogy]:
+        if isinstance(self.source, Samples):
+            return iter(self.source)
+        if mended := self.source.mended:
+            raise InputError(f"these samples' trees cannot be drawn again, since their law was mended: {mended}")
+        return (genealogy_of(self._sampler, replicate)[0] for replicate in range(len(self)))
 
     def __str__(self) -> str:
         sampler = self._sampler
@@ -92,17 +89,18 @@ class Replicates:
         if self.genome is not None:
             panels["diversity-along-genome"] = partial(diversity, source, replicates=_MOST_SEQUENCES)
         panels["site-frequency-spectrum"] = partial(site_frequency_spectrum, source)
-        panels["tree"] = lambda ax: trees.tree(self[0], ax=ax)
+        panels["tree"] = lambda ax: trees.tree(next(iter(self)), ax=ax)
         return panels | {name: partial(distribution, source, name) for name in self.numeric_columns}
 
     def panels(self) -> list[style.Panel]:
         """Those of the overview: the user's own columns first, and none that is the same in all replicates."""
-        suits = {"site-frequency-spectrum": self.table["segregating_sites"].any(), "tree": not self._mended}
+        has_trees = isinstance(self.source, Samples) or not self.source.mended
+        suits = {"site-frequency-spectrum": self.table["segregating_sites"].any(), "tree": has_trees}
         for name in sorted(self.numeric_columns, key=place_of):
             suits[name] = self.table[name].nunique() > 1 and not is_of_a_window(name)
         named = self.named_panels()
         panels = [named[name] for name in suits if suits[name]]
-        if self.genome is None or self._mended or len(self._sampler.times) < 2:
+        if self.genome is None or not has_trees or len(self._sampler.times) < 2:
             return panels
         # Pooling would hide a valley that only one deme has.
         demes = [*dict.fromkeys(take.deme for take in self._sampler.takes if take.size > 1)]

@@ -93,7 +93,8 @@ def sweep_lines(
         else:
             at = categories.get_indexer(values[rows.index]) + 0.5 * (place - (len(groups) - 1) / 2) / len(groups)
         mean = rows[f"{column}_mean"]
-        low, high = _band(rows, column, band)
+        reach = stdtrit((rows[f"{column}_count"] - 1).clip(1), 0.975) * rows[f"{column}_se"]
+        low, high = (mean - reach, mean + reach) if band == "mean" else (rows[f"{column}_q5"], rows[f"{column}_q95"])
         is_curve = categories is None and len(rows) > 1
         look: dict[str, Any] = {"marker": "o" if len(rows) <= 30 else "", "linestyle": "-" if is_curve else ""}
         (line,) = ax.plot(at, mean, color=colour, markersize=4, gid="mean", **look)
@@ -264,13 +265,6 @@ def _runs_in_means(table: pd.DataFrame, column: str) -> list[str]:
     if ((counts := table[f"{column}_count"]) < runs).any():
         notes.append(f"Means are over only the runs in which it is defined, as few as {counts.min():,}.")
     return notes
-
-
-def _band(rows: pd.DataFrame, column: str, band: str) -> tuple[pd.Series, pd.Series]:
-    if band == "runs":
-        return rows[f"{column}_q5"], rows[f"{column}_q95"]
-    reach = stdtrit((rows[f"{column}_count"] - 1).clip(1), 0.975) * rows[f"{column}_se"]
-    return rows[f"{column}_mean"] - reach, rows[f"{column}_mean"] + reach
 
 
 def _by_variety(table: pd.DataFrame, settings: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The genealogy: as a tree, as a trait along lines of descent, and as the look-down's levels against time."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from matplotlib.lines import Line2D
 from fvagents._support import checks
 from fvagents._support.errors import InputError
 from fvagents.agents.population import Population
+from fvagents.genealogy.graphs import rows_of
 from fvagents.genealogy.queries import Genealogy
 from fvagents.genealogy.tree import KIND_NAMES, Tree
 from fvagents.genealogy.view import Agent
@@ -63,9 +65,11 @@ def tree(
     """
     most = LEAVES if leaves is None else checks.whole("leaves", leaves, least=1, most=MOST_LEAVES)
     given = source if isinstance(source, Genealogy) else None
-    run = source._population if isinstance(source, Genealogy) else source
-    subject = SampleSubject(given) if given is not None and run is None else Subject.of(run)
-    run = None if run is None else subject.source
+    if given is not None and given._population is None:
+        subject: Subject = SampleSubject(given)
+    else:
+        subject = Subject.of(source._population if isinstance(source, Genealogy) else source)
+    run = getattr(subject, "source", None)
     names = [*run._traits] if isinstance(run, Population) else []
     colour = checks.choice("colour", colour, (None, "type", "deme", *names))
     if colour not in (None, "type", "deme"):
@@ -103,42 +107,33 @@ def _at_most(genealogy: Genealogy, most: int) -> Genealogy:
 
 def _points(genealogy: Genealogy) -> pd.DataFrame:
     arrays = genealogy.tree
-    # Changes and migrations become rows after the nodes, each branch's together and oldest first.
-    moves = len(arrays.migration_node)
-    changes = len(arrays.change_node)
-    below = np.r_[arrays.migration_node, arrays.change_node]
-    times = np.r_[arrays.migration_time, arrays.change_time]
-    order = np.lexsort((times, below))
-    below = below[order]
-    rows = len(arrays) + np.arange(len(order))
-    parent = np.append(arrays.parent, np.where(np.diff(below, prepend=-1) != 0, arrays.parent[below], rows - 1))
-    is_last = np.diff(below, append=-1) != 0
-    parent[below[is_last]] = rows[is_last]
-
-    node = np.append(np.arange(len(arrays)), below)
+    parents = arrays.parent.tolist()
+    rows = [*rows_of(np.arange(len(arrays)), arrays.time, arrays.kind, arrays.type_number, arrays.deme_number)]
+    move_kinds = np.full(len(arrays.migration_node), MIGRATION_NODE)
+    moves = rows_of(arrays.migration_node, arrays.migration_time, move_kinds, arrays.migration_dest)
+    changes = rows_of(arrays.change_node, arrays.change_time, arrays.change_kind, arrays.change_type_number)
+    # Each becomes a row between the node below it and that node's parent.
+    for below, t, event, new in sorted([*moves, *changes], key=itemgetter(0, 1)):
+        *_, of_type, deme = rows[parents[below]]
+        rows.append((below, t, event, of_type, new) if event == MIGRATION_NODE else (below, t, event, new, deme))
+        parents.append(parents[below])
+        parents[below] = len(rows) - 1
+    node, time, kind, type_number, deme_number = map(np.array, zip(*rows, strict=True))
+    parent = np.array(parents)
     kept = np.ones(len(parent), bool)
     root = arrays.common_ancestor(np.flatnonzero(arrays.index >= 0))
     if root is not None and root >= arrays.n:
         kept = (node < root) | (np.arange(len(node)) == root)
         parent[root] = -1
-
-    def column(of_nodes: np.ndarray, of_moves: np.ndarray | int, of_changes: np.ndarray | int) -> np.ndarray:
-        """A value of −1 gives way to that of the row before it on the line."""
-        on_branches = np.r_[np.broadcast_to(of_moves, moves), np.broadcast_to(of_changes, changes)]
-        values = np.r_[of_nodes, on_branches[order]]
-        for row in np.flatnonzero(values < 0).tolist():
-            values[row] = values[parent[row]]
-        return values
-
     columns = {
         "parent": np.where(parent < 0, -1, kept.cumsum()[parent] - 1),
-        "t": np.append(arrays.time, times[order]),
+        "t": time,
         "place": _places(arrays)[node],
-        "kind": np.array(KIND_NAMES, object)[column(arrays.kind, MIGRATION_NODE, arrays.change_kind)],
-        "type": _as_keys(arrays.distinct_types)[column(arrays.type_number, -1, arrays.change_type_number)],
+        "kind": np.array(KIND_NAMES, object)[kind],
+        "type": _as_keys(arrays.distinct_types)[type_number],
     }
     if arrays.deme_names:
-        columns["deme"] = np.fromiter(arrays.deme_names, object)[column(arrays.deme_number, arrays.migration_dest, -1)]
+        columns["deme"] = np.fromiter(arrays.deme_names, object)[deme_number]
     return pd.DataFrame({name: pd.Series(values[kept], dtype=values.dtype) for name, values in columns.items()})
 
 

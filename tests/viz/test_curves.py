@@ -85,3 +85,17 @@ def test_a_long_history_keeps_its_spikes():
     ax = viz.statistic(pop, "spike", ax=axes())
     t, spike = marked(ax, "path")[0].get_data()
     assert len(t) < 2100 and t[spike == 1].tolist() == [0.4321] and (t[0], t[-1]) == (0, 1) and "10,001" in note(ax)
+
+
+def test_the_variance_of_diffusing_types_relaxes_to_its_mean():
+    settings = {"mutation": fv.Brownian(1), "initial": {0.0: N}, "collect": ["type_variance"], "dt": END}
+    runs = [fv.Population(N, rng=seed, **settings).run(END) for seed in range(REPLICATES)]
+    ends = np.array([pop.datacollector.model_vars["type_variance"][-1] for pop in runs])
+    (curve,) = marked(viz.statistic(runs[0], "type_variance", ax=axes()), "theory")
+    assert curve.get_ydata()[-1] == pytest.approx(ends.mean(), abs=4 * ends.std() / REPLICATES**0.5)
+
+
+def test_many_lines_of_descent_get_a_log_scale():
+    pop = fv.Population(80, 2, genealogy="tree", collect=["lines_of_descent"], dt=0.1, rng=1).run(0.3)
+    ax = viz.statistic(pop, "lines_of_descent", ax=axes())
+    assert ax.get_yscale() == "log" and ax.get_ylim()[0] == pytest.approx(0.5)

@@ -67,6 +67,9 @@ def test_a_run_of_samples_is_drawn_and_drawn_again(tmp_path):
         "Diversity along the genome, in island",
         "Site-frequency spectrum",
     ]
+    of_folder = drawn(fv.viz.diversity, tmp_path, gid="diversity")
+    of_samples = drawn(fv.viz.diversity, fv.read_run(tmp_path).samples, gid="diversity")
+    assert of_folder.get_data().values.tolist() == of_samples.get_data().values.tolist()
     with pytest.raises(InputError, match="holds samples"):
         fv.viz.muller(tmp_path)
 

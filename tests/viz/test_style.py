@@ -5,7 +5,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import fvagents as fv
-from tests.viz.drawn import explored
+from tests.viz.drawn import axes, explored, legend
 
 
 def assert_legends_are_clear(figure):
@@ -47,3 +47,11 @@ def test_with_many_long_names():
 
 def test_of_a_fit():
     assert_legends_are_clear(fv.viz.overview(fv.EwensPitman.fit(fv.EwensPitman(0.5, 10).sample(2000, rng=1))))
+
+
+def test_a_legend_names_each_label_on_the_axes_once():
+    ax = axes()
+    ax.plot([0, 1], [0.2, 0.3], label="my data")
+    for seed in range(2):
+        fv.viz.statistic(fv.Population(10, 1, rng=seed).run(1), ax=ax)
+    assert legend(ax) == ["this run", "my data", "exact mean, given the start"]
