@@ -101,7 +101,8 @@ def numeric_columns(subject: Subject) -> list[str]:
 
 def _scale(ax: Axes, known: str, n: float) -> None:
     if known in ("founders_left", "lines_of_descent") and ax.get_ylim()[1] > 50:
-        style.logarithmic(ax, "y", (0.5, 1.5 * n))
+        ax.set_ylim(0.5, 1.5 * n)
+        style.logarithmic(ax, "y")
         return
     if known == "heterozygosity":
         ax.set_ylim(0, 1.02)
@@ -223,7 +224,7 @@ def mean_of(subject: Subject, column: str) -> Mean:
     if collector == "tree_length" and not model._alpha:
         return Mean(2 * float(np.sum(1 / np.arange(1, model.n))))
     if model._diffuses and collector == "type_variance":
-        end = model.mutation._variance_in(model.scale)  # type: ignore[union-attr]
+        end = model.mutation._variance_in(model.scale)  # type: ignore[attr-defined]
         return Mean(end, (lambda t: end + (start - end) * np.exp(-t)) if is_timed else None)
     if model._diffuses:
         return Mean()

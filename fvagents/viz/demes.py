@@ -50,7 +50,8 @@ def sizes(source: Plottable, *, ax: Axes | None = None) -> Axes:
     least = np.nanmin(values)
     most = np.nanmax(values)
     if most > 30 * least:
-        style.logarithmic(ax, "y", (least / 1.5, most * 1.5))
+        ax.set_ylim(least / 1.5, most * 1.5)
+        style.logarithmic(ax, "y")
     else:
         ax.set_ylim(0, 1.1 * most)
         style.in_full(ax.yaxis)

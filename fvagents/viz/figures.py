@@ -93,7 +93,8 @@ def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:
     rows = math.ceil(len(panels) / 2)
     lines = textwrap.wrap(heading, 56 * columns)
     width, height = _WIDTH * columns, _HEIGHT * rows + 0.2 * len(lines) + 0.12 * bool(lines)
-    figure = _Sheet((width, height), dpi=100, layout="none")
+    figure = _Sheet((width, height), dpi=100)
+    figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     if lines:
         figure.text(_LEFT / width, 1 - 0.12 / height, "\n".join(lines), size=11, va="top", **style.PLAIN)
@@ -107,7 +108,8 @@ def sheet(panels: Sequence[Panel], heading: str = "") -> Figure:
 
 def tile(panel: Panel) -> Figure:
     """One panel alone, as small as the explorer shows it."""
-    figure = Figure((5.0, 3.2), dpi=125, layout="none")
+    figure = Figure((5.0, 3.2), dpi=125)
+    figure.set_layout_engine("none")
     panel(ax=figure.add_axes((0.164, 0.175, 0.796, 0.6375)))
     return figure
 

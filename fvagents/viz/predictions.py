@@ -53,7 +53,8 @@ def class_bars(ax: Axes, ends: list[int], heights: np.ndarray) -> BarContainer:
     ]
     ax.set_xticks(range(len(ends)), names, size=7 if len(ends) >= (12 if ends[-1] < 10**5 else 10) else 8)
     if (top := ax.dataLim.y1) > 40:
-        style.logarithmic(ax, "y", (0.3, 1.5 * top))
+        ax.set_ylim(0.3, 1.5 * top)
+        style.logarithmic(ax, "y")
     else:
         ax.set_ylim(0, 1.05 * top)
     return bars
@@ -86,9 +87,8 @@ def discovery(fit: "Fit", m: int | None = None, *, of: str = "types", ax: Axes |
         look: dict[str, Any] = {"markevery": [-1], "zorder": 3, "label": "the sample, and the mean of its subsamples"}
         ax.plot(sizes, fit.spectrum.rarefaction(sizes), "-o", color=style.INK, gid="observed", **look)
     ax.plot(n + more, mean, color=style.BLUE, linestyle="--", gid="predicted", label="predicted")
-    ax.fill_between(
-        n + more, low, high, color=style.PALE_BLUE, lw=0, gid="band", label=f"{100 * fit.level:g}% interval"
-    )
+    interval = f"{100 * fit.level:g}% interval"
+    ax.fill_between(n + more, low, high, color=style.PALE_BLUE, linewidth=0, gid="band", label=interval)
     style.in_full(ax.xaxis, ax.yaxis)
     if is_far:
         style.logarithmic(ax, "x")

@@ -204,7 +204,8 @@ def site_frequency_spectrum(
     ax.set_xticks([*tails[::-1], 0.5, *(1 - tail for tail in tails)] if tails else copies / n)
     ax.minorticks_off()
     ax.xaxis.set_major_formatter(lambda frequency, _: f"{frequency:.{9 if tails else 2}g}")
-    style.logarithmic(ax, "y", (0.6 * np.nanmin([kingman, shares]), 1.6 * np.nanmax([kingman, shares])))
+    ax.set_ylim(0.6 * np.nanmin([kingman, shares]), 1.6 * np.nanmax([kingman, shares]))
+    style.logarithmic(ax, "y")
     of = "sites" if mode == "site" else "branch length"
     notes = {
         f"{n:,} individuals, {total:,.0f} sites." if of == "sites" else f"{n:,} individuals.": True,

@@ -175,9 +175,9 @@ def _number(value: float) -> str:
     return f"{digits.replace('-', '−')}×10{raised}".removeprefix("1×")
 
 
-def logarithmic(ax: Axes, which: str, limits: tuple[float, float] | None = None) -> None:
+def logarithmic(ax: Axes, which: str) -> None:
     """Give the x or y axis a log scale with few ticks. Call it after drawing."""
-    ax.set(**{f"{which}scale": "log"}, **{f"{which}lim": limits} if limits else {})
+    ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5), numticks=9))

@@ -119,8 +119,12 @@ class Subject:
         self.is_steady = not (self.is_conditioned or has_changed)
         last = self.columns.get("generation", [None])[-1]
         in_generations = last == units.generation_of(self.times[-1], self.model.scale)
-        #: What turns a time into a place on an axis, and what that axis is called.
-        self.pace, self.time_label = (self.model.scale, style.GENERATIONS) if in_generations else (1, style.TIME)
+        #: What turns a time into a place on an axis.
+        self.pace: int = self.model.scale if in_generations else 1
+
+    @property
+    def time_label(self) -> str:
+        return style.TIME if self.pace == 1 else style.GENERATIONS
 
     def moment(self, t: float | None = None) -> str:
         """A time in words, in the run's own unit. By default it is the last."""
@@ -314,9 +318,9 @@ class SampleSubject(Subject):
         self.columns = {}
         self.times = np.array([genealogy.t])
         self.measure = Measure(Counter(map(as_key, genealogy.types.tolist())))
-        self._call: Any = provenance.sample
+        self._call = provenance.sample or {}
         in_generations = self.model.demography is not None or isinstance(self._call["until"], dict)
-        self.pace, self.time_label = (self.model.scale, style.GENERATIONS) if in_generations else (1, style.TIME)
+        self.pace = self.model.scale if in_generations else 1
 
     def moment(self, t: float | None = None) -> str:
         return f"{super().moment(t)}, replicate {self._call['replicate']}"

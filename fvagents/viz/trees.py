@@ -183,11 +183,8 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int, by_de
 
     present = [x for x in colours if x in set(types)]
     key: list[Any] = demes.key(present, colours) if by_deme else subject.key(present, colours)
-    remark = "Colours repeat." if len({colours[x] for x in present}) < len(present) else ""
-    if by_deme and len(key) < len(present):
-        remark = demes.SHADED
-    elif subject.class_width and not by_deme:
-        remark = style.CLASSES
+    is_shaded = by_deme and len(key) < len(present)
+    has_classes = subject.class_width and not by_deme
 
     # Types that diffuse are known only at the tips, so they give no colours and no marks.
     has_types = not subject.model._diffuses
@@ -209,7 +206,9 @@ def _draw(ax: Axes, subject: Subject, points: pd.DataFrame, everyone: int, by_de
         f"A random {is_living.sum():,} of {everyone:,} individuals.": is_living.sum() < everyone,
         f"{(parent < 0).sum():,} founders.": (parent < 0).sum() > 1,
         "Grey: other types.": has_types and len(present) < len(types),
-        remark: remark,
+        demes.SHADED: is_shaded,
+        style.CLASSES: has_classes,
+        "Colours repeat.": len({colours[x] for x in present}) < len(present) and not (is_shaded or has_classes),
         f"{changes:,} changes of type are not marked.": not are_marked,
     }
     lines = f"lines, coloured by {shown}" if has_types or by_deme else "lines"

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import fvagents as fv
-from tests.viz.drawn import axes, explored, legend
+from tests.viz.drawn import axes, explored
 
 
 def assert_legends_are_clear(figure):
@@ -54,4 +54,5 @@ def test_a_legend_names_each_label_on_the_axes_once():
     ax.plot([0, 1], [0.2, 0.3], label="my data")
     for seed in range(2):
         fv.viz.statistic(fv.Population(10, 1, rng=seed).run(1), ax=ax)
-    assert legend(ax) == ["this run", "my data", "exact mean, given the start"]
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == ["this run", "my data", "exact mean, given the start"]
