@@ -1,6 +1,7 @@
 """Plots over many replicates: their statistics, their site-frequency spectrum, their diversity, and their overview."""
 
 import json
+import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from itertools import islice
@@ -277,7 +278,10 @@ def diversity(
     windows = checks.whole("windows", windows, least=1, most=_MOST_WINDOWS)
     mode = checks.choice("mode", mode, (None, "site", "branch"))
     most = None if replicates is None else checks.whole("replicates", replicates, least=1)
-    listed: Any = Replicates.of(source) or (source if isinstance(source, Iterable) else [source])
+    is_file = isinstance(source, str | PathLike) and not os.path.isdir(source)
+    listed: Any = source if is_file else Replicates.of(source) or source
+    if isinstance(listed, str) or not isinstance(listed, Iterable):
+        listed = [listed]
     rows = []
     genome = None
     for sequence in map(_tree_sequence, islice(listed, most)):
