@@ -163,9 +163,8 @@ def _edges(tree: Tree, names: np.ndarray, types: list[Any]) -> Iterator[tuple[An
     for node, time, source, dest in rows_of(*columns):
         moves.setdefault(node, []).append(Move(time, tree.deme_names[source], tree.deme_names[dest]))
     nodes = np.flatnonzero(tree.parent >= 0)
-    for node, parent, child, length in rows_of(
-        nodes, names[tree.parent[nodes]], names[nodes], tree.branch_length[nodes]
-    ):
+    branches = nodes, names[tree.parent[nodes]], names[nodes], tree.branch_length[nodes]
+    for node, parent, child, length in rows_of(*branches):
         yield parent, child, length, False, tuple(changes.get(node, ())), tuple(moves.get(node, ()))
     for partner, child in rows_of(names[tree.kind == PARTNER_NODE], names[tree.kind == RECOMBINANT_NODE]):
         yield partner, child, 0.0, True, (), ()

@@ -70,9 +70,8 @@ def unpruned_tree(log: EventLog, now: float) -> tuple[Tree, np.ndarray]:
     heirs = trees.heirs_with_remembered(ancestry, ancestry.tip)
     survivors = np.flatnonzero((heirs > 1) | ((heirs > 0) & (ancestry.parent < 0)))
     # The pruned tree numbers a multiple fork by the first of its births that survives.
-    kept = pd.unique(len(tree) - 1 - trees.nearest_chosen(ancestry.parent, trees.shown_nodes(ancestry))[survivors])[
-        ::-1
-    ]
+    shown = trees.nearest_chosen(ancestry.parent, trees.shown_nodes(ancestry))
+    kept = pd.unique(len(tree) - 1 - shown[survivors])[::-1]
     names = np.full(len(tree), -1, np.int64)
     names[: tree.n] = np.arange(tree.n)
     names[kept] = tree.n + np.arange(len(kept))

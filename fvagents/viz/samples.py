@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,8 @@ from fvagents.viz.subject import Plottable, Subject
 
 if TYPE_CHECKING:
     import tskit
+
+    Sequenced: TypeAlias = Genealogy | tskit.TreeSequence
 
 _MOST_BARS = 40
 _MOST_DEMES = 3
@@ -248,7 +250,7 @@ def _class_starts(n: int) -> np.ndarray:
 
 
 def diversity(
-    source: "Samples | Run | str | Genealogy | tskit.TreeSequence | Iterable[Genealogy | tskit.TreeSequence]",
+    source: "Samples | Run | str | PathLike[str] | Sequenced | Iterable[Sequenced]",
     *,
     deme: Hashable | None = None,
     windows: int = 41,
