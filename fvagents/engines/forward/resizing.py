@@ -10,7 +10,7 @@ from fvagents._support.interrupts import interrupts
 from fvagents.engines import individuals
 from fvagents.engines.answers import Listener
 from fvagents.engines.forward import demes
-from fvagents.model.structure import NO_SOURCES, REROUTE, RESIZE, SPARE
+from fvagents.model.structure import NO_SOURCES, PULSE, REROUTE, RESIZE, SPARE
 from fvagents.state import alleles, kinds, recording, schedule
 from fvagents.state.demes import DemesState
 from fvagents.state.record import CoreState
@@ -57,20 +57,32 @@ def resize(engine: "Engine", sizes: dict[int, int], listener: Listener | None) -
 
 
 def make_next_change(engine: "Engine", listener: Listener | None) -> None:
-    """Make the demography's next change."""
-    _, kind, deme, value, row = engine.model._structure.changes[engine.demography_made].tolist()
+    """Make the demography's next change, and those of rates that follow it at once, so that rates are set only once."""
+    changes = engine.model._structure.changes
+    t, kind, deme, value, row = changes.item(engine.demography_made)
+    made = _change_rates(engine, t, engine.demography_made + (kind in (RESIZE, PULSE)))
     children = parents = _NONE
-    if kind in (REROUTE, SPARE):
-        d = engine.s.part(DemesState)
-        (d.route if kind == REROUTE else d.spared)[deme] = value
-        engine.reschedule(engine.k)
-    elif kind == RESIZE:
+    if kind == RESIZE:
         children, parents = _resize(engine, deme, value, row, listener)
-    else:
+    elif kind == PULSE:
         children, parents = _pulse(engine, deme, row, listener)
-    engine.demography_made += 1
+    else:
+        engine.reschedule(engine.k)
+    engine.demography_made = made
     if listener is not None:
         listener.all_born(children, parents, parents)
+
+
+def _change_rates(engine: "Engine", t: float, first: int) -> int:
+    """Make the changes from `first` on while they are of rates, and at the time t. Returns the next."""
+    changes = engine.model._structure.changes
+    d = engine.s.part(DemesState)
+    for index in range(first, len(changes)):
+        time, kind, deme, value, _ = changes.item(index)
+        if time != t or kind not in (REROUTE, SPARE):
+            return index
+        (d.route if kind == REROUTE else d.spared)[deme] = value
+    return len(changes)
 
 
 def _resize(engine: "Engine", deme: int, size: int, row: int, listener: Listener | None) -> tuple[np.ndarray, ...]:
