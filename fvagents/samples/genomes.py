@@ -40,13 +40,7 @@ _WHOLE = np.array([0, np.inf])
 
 
 def sampler_of(
-    model: Model,
-    size: takes.Size,
-    until: units.Time | None,
-    surviving: Any,
-    seed: int,
-    genome: Genome | None,
-    sweep: SelectiveSweep | None = None,
+    model: Model, size: takes.Size, until: units.Time | None, surviving: Any, seed: int, genome: Any, sweep: Any
 ) -> Sampler:
     """The sampler for these arguments of `fv.sample`. Making it checks them all."""
     arguments = model, size, until, surviving, seed, checked(genome), checked_sweep(sweep)
@@ -83,7 +77,7 @@ class Variants(NamedTuple):
         mutations = trees.mutations_site, trees.mutations_node, tables.mutations.derived_state
         sites = trees.sites_position, tables.sites.ancestral_state
         checks.fits_in_memory("the genotypes", trees.num_mutations * size / 4, "take fewer, or use less mutation")
-        position, carriers = _find_carriers(size, trees.num_nodes, *edges, *sites, *mutations)
+        position, carriers = _find_carriers(size, trees.num_nodes, edges, sites, mutations)
         return cls(position, carriers, size, int(trees.sequence_length), *_mean_height_and_length(trees))
 
     @classmethod
@@ -186,20 +180,11 @@ def _mean_height_and_length(sequence: "tskit.TreeSequence") -> tuple[float, floa
 
 
 @jit
-def _find_carriers(
-    size: int,
-    nodes: int,
-    left: np.ndarray,
-    right: np.ndarray,
-    parent: np.ndarray,
-    child: np.ndarray,
-    site_position: np.ndarray,
-    ancestral: np.ndarray,
-    site: np.ndarray,
-    node: np.ndarray,
-    derived: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def _find_carriers(size: int, nodes: int, edges: tuple, sites: tuple, mutations: tuple) -> tuple[np.ndarray, ...]:
     """tskit keeps a parent's edges together, and a site's mutations too, with the older first."""
+    left, right, parent, child = edges
+    site_position, ancestral = sites
+    site, node, derived = mutations
     first_edge = np.full(nodes, len(parent))
     for edge in range(len(parent) - 1, -1, -1):
         first_edge[parent[edge]] = edge

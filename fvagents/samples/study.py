@@ -63,6 +63,7 @@ class Study:
     ) -> None:
         self.model = model
         self.takes = takes.listed(sample)
+        self.size = sum(take.size for take in self.takes)
         self.until = until
         self.surviving = surviving
         self.genome = checked(genome)
@@ -71,14 +72,14 @@ class Study:
         self.windows = None if windows is None else checks.whole("windows", windows, least=1, most=MOST_WINDOWS)
         self._edges = None if windows is None else genomes.window_edges(self.genome, windows)
         self._of_arrays, self.of_genealogy, self.collected = _readers(collect, model)
-        #: The columns that the sweep and the windows add.
-        self.added = [*self.sweep._drawn, "age", "frequency"] if self.sweep else []
-        self.added += [f"{name}_{window}" for name in genomes.WINDOW_COLUMNS for window in range(self.windows or 0)]
-        if taken := {*self.added} & {*self.collected}:
+        added = [*self.sweep._drawn, "age", "frequency"] if self.sweep else []
+        added += [f"{name}_{window}" for name in genomes.WINDOW_COLUMNS for window in range(self.windows or 0)]
+        if taken := {*added} & {*self.collected}:
             raise InputError(f"a collector cannot be called {min(taken)!r}, which samples have as a column; rename it")
         names = export if isinstance(export, list | tuple) else [export]
         self.export = [*dict.fromkeys(checks.choice("each export of samples", name, SUFFIXES) for name in names)]
         self._check_exports()
+        self._needs_genealogies = bool(self.genome or self.export or self.of_genealogy)
 
     def _check_exports(self) -> None:
         if self.genome is None:
@@ -93,16 +94,6 @@ class Study:
         if odd := [take.size for take in self.takes if take.size % self.ploidy]:
             raise InputError(f"sample counts genomes, so it must be a multiple of ploidy = {self.ploidy}; got {odd[0]}")
 
-    @property
-    def size(self) -> int:
-        """The number of individuals in a replicate."""
-        return sum(take.size for take in self.takes)
-
-    @property
-    def needs_genealogies(self) -> bool:
-        """Whether each replicate has to pass through Python."""
-        return bool(self.genome or self.export or self.of_genealogy)
-
     def sampler(self, seed: int) -> Sampler:
         """Making it checks the rest, and draws nothing."""
         return genomes.sampler_of(self.model, self.takes, self.until, self.surviving, seed, self.genome, self.sweep)
@@ -110,7 +101,7 @@ class Study:
     def next_count(self, last: int, took: float, seconds: float) -> int:
         """How many replicates to draw in about so many seconds, if the `last` ones `took` so long. 0 begins."""
         if not last:
-            return 1 if self.needs_genealogies or self.model._calls_python or self.sweep else 4
+            return 1 if self._needs_genealogies or self.model._calls_python or self.sweep else 4
         return max(1, min(32 * last, int(last * seconds / max(took, 1e-9)), 2**21 // self.size))
 
     def draw(self, sampler: Sampler, first: int, count: int) -> Drawn:
@@ -135,7 +126,7 @@ class Study:
             rows = sampler.rows(first, count)
             types = sampler.engine.codebook.decode_all(rows.codes.ravel()).reshape(count, -1)
             drawn = Drawn(columns.columns_of(rows), rows.spectra, types, rows.demes)
-            for replicate in numbers if self.needs_genealogies else ():
+            for replicate in numbers if self._needs_genealogies else ():
                 read(replicate)
         else:
             drawn = genomes.summaries(map(read, numbers), (count, self.size), self.model.scale)

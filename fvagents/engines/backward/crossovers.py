@@ -31,8 +31,8 @@ from fvagents.state.record import NOBODY, CoreState, state_at
 from fvagents.state.struct import Bytes, Codes, Indices, Struct, lay_out
 
 Stretch = tuple[int, int]
-#: An empty stretch is kept as (_PAST_THE_END, 0), which adds nothing to another.
-_PAST_THE_END = 2**62
+#: The empty stretch, which adds nothing to another.
+_NONE = (2**62, 0)
 _STEPS_BETWEEN_PAUSES = 2**16
 
 
@@ -137,8 +137,7 @@ def trace_once(address: int) -> int:
     g.age, g.now, g.changes_left = 0.0, tr.end, tr.change_count
     g.in_past = g.is_finishing = g.typed_count = 0
     for slot in range(tr.line_room):
-        g.low[slot] = _PAST_THE_END
-        g.high[slot] = 0
+        g.low[slot], g.high[slot] = _NONE
         g.is_typed[slot] = False
         m.head[slot] = NOBODY
     while not g.in_past or g.changes_left > tr.quiet_changes or (g.to_root and g.typed_count > 1):
@@ -191,25 +190,23 @@ def _pass_stretch(s: CoreState, g: Linkage, m: Segments, j: int) -> None:
     """Pass on what the victim of an event may inherit."""
     d = demes_at(s.demes)
     kind, victim, parent = s.kind[j], s.victims[j], s.parents[j]
-    low, high, is_typed = g.low[victim], g.high[victim], g.is_typed[victim]
+    stretch, is_typed = (g.low[victim], g.high[victim]), g.is_typed[victim]
     if kind == kinds.COPY or kind == kinds.MIGRATION:
         if kind == kinds.COPY:
             d.event_deme[j] = d.event_detail[j] = g.home[victim]
         if victim != parent:
-            _hold(g, victim, 0, 0, False)
-        _add(g, parent, d.event_detail[j], low, high, is_typed)
-    elif kind == kinds.CANDIDATE or kind == kinds.NET_CANDIDATE:
-        matters = is_typed or low < high
-        _add(g, victim, d.event_deme[j], low, high, matters)
-        _add(g, parent, d.event_deme[j], low, high, matters)
-        if s.partners[j] != NOBODY:
-            _add(g, s.partners[j], d.event_deme[j], _PAST_THE_END, 0, matters)
-    elif kind == kinds.RECOMBINATION:
-        _add(g, parent, d.event_deme[j], _PAST_THE_END, 0, is_typed)
-    elif kind == kinds.URN_DRAW and s.partners[j] != NOBODY:
-        _add(g, s.partners[j], d.event_deme[j], _PAST_THE_END, 0, is_typed)
+            _hold(g, victim, _NONE, False)
+        _add(g, parent, d.event_detail[j], stretch, is_typed)
     elif kind == kinds.SAMPLING:
-        _add(g, victim, d.event_deme[j], 0, m.length, True)
+        _add(g, victim, d.event_deme[j], (0, m.length), True)
+    elif kind == kinds.RECOMBINATION:
+        _add(g, parent, d.event_deme[j], _NONE, is_typed)
+    elif kind == kinds.CANDIDATE or kind == kinds.NET_CANDIDATE:
+        is_typed = is_typed or stretch != _NONE
+        _add(g, victim, d.event_deme[j], stretch, is_typed)
+        _add(g, parent, d.event_deme[j], stretch, is_typed)
+    if kinds.among(kind, kinds.THINNED_EVENTS) and s.partners[j] != NOBODY:
+        _add(g, s.partners[j], d.event_deme[j], _NONE, is_typed)
 
 
 @piece
@@ -223,22 +220,23 @@ def _cross(s: CoreState, tr: Trace, g: Linkage, m: Segments) -> None:
     victim = trace.slot_of(tr, deme, line)
     k, size = tr.k[deme], tr.size[deme]
     near, far = _parts(g, victim, link, m.site)
-    if _is_empty(far) or size == 1:
+    if far == _NONE or size == 1:
         return
     # The past is the coalescent, in which a partner is never a line already.
     member = k if g.in_past and k < size else other_than(s, line, size)
-    if member >= k and _is_empty(near) and not g.is_typed[victim]:
+    if member >= k and near == _NONE and not g.is_typed[victim]:
         # The line goes on as its partner, who is like any other.
         return
     partner = trace.slot_of(tr, deme, trace.line_of(tr, deme, member))
     partner_near, partner_far = _parts(g, partner, link, m.site)
-    if not _is_empty(partner_far) and uniform(s) < 0.5:
+    if partner_far != _NONE and uniform(s) < 0.5:
         # The partner draws this same exchange too.
         return
     trace.add_up(s, tr, deme)
-    g.home[partner] = deme
-    _recombine(g, victim, near, partner_far)
-    _recombine(g, partner, partner_near, far)
+    _hold(g, victim, near, g.is_typed[victim])
+    _hold(g, partner, partner_near, g.is_typed[partner])
+    _add(g, victim, deme, partner_far, False)
+    _add(g, partner, deme, far, False)
     trace.write_in(s, deme, link, g.now, kinds.COPY, victim, victim)
     s.partners[s.cursor] = partner
 
@@ -246,36 +244,27 @@ def _cross(s: CoreState, tr: Trace, g: Linkage, m: Segments) -> None:
 @inline
 def _parts(g: Linkage, slot: int, link: int, site: int) -> tuple[Stretch, Stretch]:
     """A line's stretch on the site's side of a link, and beyond it."""
-    before = g.low[slot], min(g.high[slot], link)
-    after = max(g.low[slot], link), g.high[slot]
+    before = _stretch(g.low[slot], min(g.high[slot], link))
+    after = _stretch(max(g.low[slot], link), g.high[slot])
     return (before, after) if link > site else (after, before)
 
 
 @inline
-def _is_empty(stretch: Stretch) -> bool:
-    return stretch[0] >= stretch[1]
+def _stretch(low: int, high: int) -> Stretch:
+    return (low, high) if low < high else _NONE
 
 
 @inline
-def _recombine(g: Linkage, slot: int, near: Stretch, far: Stretch) -> None:
-    _hold(g, slot, near[0], near[1], g.is_typed[slot])
-    if not _is_empty(far):
-        _add(g, slot, g.home[slot], far[0], far[1], False)
+def _add(g: Linkage, slot: int, deme: int, stretch: Stretch, is_typed: int) -> None:
+    g.home[slot] = deme
+    _hold(g, slot, (min(g.low[slot], stretch[0]), max(g.high[slot], stretch[1])), g.is_typed[slot] | is_typed)
 
 
 @inline
-def _add(g: Linkage, slot: int, deme: int, low: int, high: int, is_typed: int) -> None:
-    g.home[slot], g.low[slot], g.high[slot] = deme, min(g.low[slot], low), max(g.high[slot], high)
-    g.typed_count += is_typed > g.is_typed[slot]
-    g.is_typed[slot] |= is_typed
-
-
-@inline
-def _hold(g: Linkage, slot: int, low: int, high: int, is_typed: int) -> None:
-    if low >= high:
-        low, high = _PAST_THE_END, 0
+def _hold(g: Linkage, slot: int, stretch: Stretch, is_typed: int) -> None:
+    g.low[slot], g.high[slot] = stretch
     g.typed_count += is_typed - g.is_typed[slot]
-    g.low[slot], g.high[slot], g.is_typed[slot] = low, high, is_typed
+    g.is_typed[slot] = is_typed
 
 
 # Segments
@@ -346,5 +335,4 @@ def _exchange(m: Segments, one: int, other: int, link: int) -> None:
 @piece
 def _narrow(g: Linkage, m: Segments, slot: int) -> None:
     """Narrow a line's stretch to its segments."""
-    low, high = segments.extent(m, slot)
-    _hold(g, slot, low, high, False)
+    _hold(g, slot, _stretch(*segments.extent(m, slot)), False)

@@ -30,8 +30,21 @@ SETTING_ROWS = SETTINGS.bit_length()
 _QUIET = kinds.group(structure.RESIZE, structure.REROUTE, structure.SPARE, structure.PULSE)
 
 
-class Trace(Struct):
-    """What is to be traced, and the lines. `tracing.Tracer` fills it in."""
+class Lines(Struct):
+    """Deme d has k[d] lines, whose slots begin at `first_line[d]` in `lines`. So many `slots` have been used."""
+
+    k: Codes
+    first_line: Codes
+    lines: Indices
+    line_count: int
+    line_room: int
+    free_slots: Indices
+    free_count: int
+    slots: int
+
+
+class Trace(Lines):
+    """What is to be traced. `tracing.Tracer` fills it in."""
 
     demes: int
     scale: float
@@ -75,9 +88,6 @@ class Trace(Struct):
     last_settings: Codes
     last_lines: Codes
 
-    # Deme d has k[d] lines, whose slots begin at first_line[d].
-    k: Codes
-    first_line: Codes
     # The rates of merging for an ordered pair, and of candidates and of all but merging for one line.
     pair_rate: Reals
     candidate_rate: Reals
@@ -92,14 +102,7 @@ class Trace(Struct):
     hazard: float
     edge_reach: float
 
-    lines: Indices
-    line_count: int
-    line_room: int
     event_room: int
-    free_slots: Indices
-    free_count: int
-    #: How many slots have been used.
-    slots: int
     #: The number of lines in its deme at the last INTRODUCE_ON_A_LINE.
     lines_at_introduction: int
 
@@ -220,12 +223,12 @@ def give_up_selection(s: CoreState, tr: Trace, deme: int) -> None:
 def _set_line_rate(s: CoreState, tr: Trace, deme: int, candidates: float) -> None:
     size, forces = tr.size[deme], tr.forces[deme]
     tr.candidate_rate[deme] = candidates
-    tr.line_rate[deme] = candidates + tr.rho[forces] * (size > 1) + tr.theta[forces] / 2 + _migration_rate(s, tr, deme)
+    tr.line_rate[deme] = candidates + tr.rho[forces] * (size > 1) + tr.theta[forces] / 2 + migration_rate(s, tr, deme)
     add_up(s, tr, deme)
 
 
 @inline
-def _migration_rate(s: CoreState, tr: Trace, deme: int) -> float:
+def migration_rate(s: CoreState, tr: Trace, deme: int) -> float:
     return demes_at(s.demes).row_total[tr.route[deme]] / 2
 
 
@@ -267,31 +270,31 @@ def draw_leaf(s: CoreState, sums: Reals, leaves: int) -> tuple[int, float]:
 
 
 @inline
-def slot_of(tr: Trace, deme: int, line: int) -> int:
+def slot_of(tr: Lines, deme: int, line: int) -> int:
     return tr.lines[tr.first_line[deme] + line]
 
 
 @inline
-def _swap_lines(tr: Trace, deme: int, one: int, other: int) -> None:
+def swap_lines(tr: Lines, deme: int, one: int, other: int) -> None:
     swap(tr.lines, tr.first_line[deme] + one, tr.first_line[deme] + other)
 
 
 @inline
-def _lift(tr: Trace, deme: int, line: int) -> int:
+def lift(tr: Lines, deme: int, line: int) -> int:
     """Take a line out of its deme, whose last line takes its place. Returns its slot."""
     tr.k[deme] -= 1
-    _swap_lines(tr, deme, line, tr.k[deme])
+    swap_lines(tr, deme, line, tr.k[deme])
     return slot_of(tr, deme, tr.k[deme])
 
 
 @inline
-def _put(tr: Trace, deme: int, slot: int) -> None:
+def put(tr: Lines, deme: int, slot: int) -> None:
     tr.lines[tr.first_line[deme] + tr.k[deme]] = slot
     tr.k[deme] += 1
 
 
 @inline
-def _set_free(tr: Trace, slot: int) -> None:
+def set_free(tr: Lines, slot: int) -> None:
     """End a line that has been lifted."""
     tr.free_slots[tr.free_count] = slot
     tr.free_count += 1
@@ -299,15 +302,15 @@ def _set_free(tr: Trace, slot: int) -> None:
 
 
 @piece
-def line_of(tr: Trace, deme: int, member: int) -> int:
+def line_of(tr: Lines, deme: int, member: int) -> int:
     """The line of a member of the deme, of whom the first k are lines already. Any other becomes one."""
     if member < tr.k[deme]:
         return member
     if tr.free_count:
         tr.free_count -= 1
-        _put(tr, deme, tr.free_slots[tr.free_count])
+        put(tr, deme, tr.free_slots[tr.free_count])
     else:
-        _put(tr, deme, tr.slots)
+        put(tr, deme, tr.slots)
         tr.slots += 1
     tr.line_count += 1
     return tr.k[deme] - 1
@@ -341,20 +344,20 @@ def draw_event(s: CoreState, tr: Trace, t: float) -> None:
         _merge_many(s, tr, deme, victim, t)
     else:
         parent = slot_of(tr, deme, other_than(s, victim, k))
-        slot = _lift(tr, deme, victim)
+        slot = lift(tr, deme, victim)
         _write(s, t, kinds.COPY, slot, parent)
-        _set_free(tr, slot)
+        set_free(tr, slot)
     add_up(s, tr, deme)
 
 
 @piece
 def _merge_many(s: CoreState, tr: Trace, deme: int, parent: int, t: float) -> None:
     """A merger under a policy that has its own law for them."""
-    _swap_lines(tr, deme, 0, parent)
+    swap_lines(tr, deme, 0, parent)
     for _ in range(call(s.merger_size, tr.k[deme]) - 1):
-        slot = _lift(tr, deme, 1 + below(s, tr.k[deme] - 1))
+        slot = lift(tr, deme, 1 + below(s, tr.k[deme] - 1))
         _write(s, t, kinds.COPY, slot, slot_of(tr, deme, 0))
-        _set_free(tr, slot)
+        set_free(tr, slot)
 
 
 @piece
@@ -380,12 +383,12 @@ def _draw_special(s: CoreState, tr: Trace, deme: int, victim: int, t: float) -> 
         write_in(s, deme, tr.selection[forces], t, kind, slot, slot_of(tr, deme, parent))
         if kind != kinds.RECOMBINATION:
             _draw_partner(s, tr, deme, victim, parent)
-    elif left < branching + tr.theta[forces] / 2 or _migration_rate(s, tr, deme) == 0:
+    elif left < branching + tr.theta[forces] / 2 or migration_rate(s, tr, deme) == 0:
         write_in(s, deme, tr.selection[forces], t, kinds.URN_DRAW if tr.weighs_mutants else kinds.MUTATION, slot, slot)
         if tr.weighs_mutants:
             _draw_partner(s, tr, deme, victim, victim)
     else:
-        _land(s, tr, _lift(tr, deme, victim), deme, draw_source(s, tr.route[deme], deme), t)
+        _land(s, tr, lift(tr, deme, victim), deme, draw_source(s, tr.route[deme], deme), t)
 
 
 @inline
@@ -410,9 +413,9 @@ def _land(s: CoreState, tr: Trace, slot: int, deme: int, source: int, t: float) 
     parent = slot
     if member < tr.k[source]:
         parent = slot_of(tr, source, member)
-        _set_free(tr, slot)
+        set_free(tr, slot)
     else:
-        _put(tr, source, slot)
+        put(tr, source, slot)
     if source != deme or parent != slot:
         write_in(s, deme, source, t, kinds.COPY if source == deme else kinds.MIGRATION, slot, parent)
     add_up(s, tr, source)
@@ -469,7 +472,7 @@ def _undo_act(s: CoreState, tr: Trace, c: int) -> int:
         _follow_to_parents(s, tr, c, replaced)
     elif kind == structure.TAKE:
         for i in range(taken):
-            _swap_lines(tr, deme, i, line_of(tr, deme, i + below(s, size - i)))
+            swap_lines(tr, deme, i, line_of(tr, deme, i + below(s, size - i)))
             write_in(s, deme, tr.change_row[c] + i, t, kinds.SAMPLING, slot_of(tr, deme, i), slot_of(tr, deme, i))
     else:
         if kind == structure.INTRODUCE_ON_A_LINE:
@@ -486,7 +489,7 @@ def _follow_to_parents(s: CoreState, tr: Trace, c: int, newborn: int) -> None:
     """So many of the deme's lines, chosen uniformly, were born at this change."""
     deme, row = tr.change_deme[c], tr.change_row[c]
     for _ in range(newborn):
-        _lift(tr, deme, below(s, tr.k[deme]))
+        lift(tr, deme, below(s, tr.k[deme]))
     # The lifted wait just past the deme's lines, and none that comes back overtakes them.
     for line in range(tr.k[deme], tr.k[deme] + newborn):
         source = deme if row == structure.NO_SOURCES else draw_source(s, row, deme)

@@ -15,13 +15,14 @@ from statistics import NormalDist
 import numpy as np
 
 from fvagents._support.compiled import inline, piece
+from fvagents.engines.samples.job import Job, ask, spend
 from fvagents.model import structure
 from fvagents.state.random import below, exponential, uniform
 from fvagents.state.record import NOBODY, CoreState
 from fvagents.state.struct import Bytes, Codes, Indices, Reals, Struct, lay_out
 
-#: How `go_on` ends. After the last two it is called again.
-GOES_ON, IS_LOST, HAS_ENDED, TIME_IS_UP, LACKS_LOG_ROOM, TAKES_A_BREAK = range(40, 46)
+#: How `go_on` ends, and what it asks Python for.
+GOES_ON, IS_LOST, HAS_ENDED, TIME_IS_UP, LACKS_LOG_ROOM = range(40, 45)
 
 # The kinds of entry in the log. Each has a class, and the size that it had before.
 JUMP = 0  # a child of the class `source` joins it, and the other class of its deme loses one
@@ -84,17 +85,14 @@ class AllelePath(Struct):
     awaits_selection: int
     is_selected: int
     selected_since: float
-    # Until selection begins it may be outside time, and see no change. `standing` then lays so many entries back.
+    # Until selection begins it may be outside time, and see no change. So many entries are then laid back.
     is_outside_time: int
     neutral_entries: int
-    # It is guided up to `guided_level`, and the logarithm of its likelihood ratio is at most `guided_bound`.
-    is_guided: int
+    # In one deme or NOBODY it is guided up to a level, with a bound on the logarithm of its likelihood ratio.
+    guided_deme: int
     guided_level: float
     guided_bound: float
     log_ratio: float
-    #: The work done so far, and that at which Python gets a turn.
-    work: int
-    next_break: int
 
     # By class: its size, and the rates at which it gains by all jumps and by its deme's own births.
     size: Reals
@@ -123,7 +121,7 @@ class AllelePath(Struct):
     log_class: Indices
     log_source: Codes
     log_before: Reals
-    #: The allele's frequency in the deme afterwards.
+    #: After a change of size, the allele's frequency in the deme.
     log_frequency: Reals
     #: For an entry that has been laid back, the pace of drift before it, in place of `births`.
     log_pace: Reals
@@ -137,7 +135,8 @@ def begin(p: AllelePath, change: int, now: float) -> None:
     """Set the demes up without the allele, as they are after so many changes."""
     p.change = change
     p.now = now
-    p.may_be_lost = p.awaits_selection = p.is_selected = p.is_guided = p.is_outside_time = False
+    p.may_be_lost = p.awaits_selection = p.is_selected = p.is_outside_time = False
+    p.guided_deme = NOBODY
     for deme in range(p.demes):
         p.size[2 * deme] = p.total[deme] = p.size_table[change * p.demes + deme]
         p.inverse[deme] = 1 / max(p.total[deme], 1.0)
@@ -166,8 +165,7 @@ def end_selection(p: AllelePath) -> None:
     """Let the allele drift from now on."""
     _log(p, SELECTION_ENDS, 2 * p.end_deme + 1, 0)
     p.is_selected = p.may_be_lost = False
-    for deme in range(p.demes):
-        p.goal[deme] = np.inf
+    p.goal[p.end_deme] = np.inf
     _plan_steps_again(p)
 
 
@@ -179,14 +177,13 @@ def _plan_steps_again(p: AllelePath) -> None:
 
 
 @piece
-def go_on(s: CoreState, p: AllelePath) -> int:
+def go_on(s: CoreState, p: AllelePath, job: Job) -> int:
     """Go on until the allele is lost, reaches `end_frequency` or has run out of time."""
-    while True:
+    ending = GOES_ON
+    while ending == GOES_ON:
         if p.entries + 2 * p.demes + 8 > p.log_room:
-            return LACKS_LOG_ROOM
-        if p.work > p.next_break:
-            return TAKES_A_BREAK
-        p.work += 3 + p.demes
+            ask(job, LACKS_LOG_ROOM)
+        spend(job, 3 + p.demes)
         due = _next_edge(p)
         stepper = NOBODY
         jumping = 0.0
@@ -196,22 +193,18 @@ def go_on(s: CoreState, p: AllelePath) -> int:
             elif p.due[deme] < due:
                 stepper, due = deme, p.due[deme]
         wait = exponential(s) / jumping if jumping > 0 else np.inf
-        ending = GOES_ON
-        if p.now + wait < due:
-            p.now += wait
+        jumps = p.now + wait < due
+        p.now = p.now + wait if jumps else due
+        if jumps:
             ending = _look_at(s, p, _jump(s, p, jumping))
+        elif stepper == NOBODY:
+            is_over = p.change == p.last_change or p.change_time[p.change] > due
+            ending = TIME_IS_UP if is_over else _make_change(s, p)
+        elif p.span[stepper]:
+            _step(s, p, stepper)
         else:
-            p.now = due
-            if stepper == NOBODY:
-                if p.change == p.last_change or p.change_time[p.change] > due:
-                    return TIME_IS_UP
-                ending = _make_change(s, p)
-            elif p.span[stepper]:
-                _step(s, p, stepper)
-            else:
-                ending = _end_step(s, p, stepper)
-        if ending != GOES_ON:
-            return ending
+            ending = _end_step(s, p, stepper)
+    return ending
 
 
 @inline
@@ -225,8 +218,8 @@ def _next_edge(p: AllelePath) -> float:
 def _look_at(s: CoreState, p: AllelePath, deme: int) -> int:
     """Act on a deme's new number of carriers."""
     carriers = p.size[2 * deme + 1]
-    if p.is_guided and deme == p.origin_deme and p.frequency[deme] >= p.guided_level * (1 - 1e-9):
-        p.is_guided = False
+    if deme == p.guided_deme and p.frequency[deme] >= p.guided_level * (1 - 1e-9):
+        p.guided_deme = NOBODY
         if uniform(s) * p.frequency[deme] > p.guided_level * math.exp(p.log_ratio - p.guided_bound):
             return IS_LOST
     if carriers >= p.goal[deme] and p.awaits_selection:
@@ -286,7 +279,7 @@ def _log(p: AllelePath, kind: int, of_class: int, source: int) -> None:
     p.log_kind[j] = kind
     p.log_class[j] = of_class
     p.log_source[j] = source
-    p.log_before[j], p.log_frequency[j] = p.size[of_class], p.frequency[of_class >> 1]
+    p.log_before[j] = p.size[of_class]
 
 
 @inline
@@ -362,7 +355,7 @@ def _advantage(p: AllelePath, deme: int, frequency: float) -> float:
 @inline
 def weights(p: AllelePath, deme: int, frequency: float) -> tuple[float, float]:
     """The mean of the weights with which the two classes replace each other, and how far the carriers' exceeds it."""
-    if p.is_guided and deme == p.origin_deme:
+    if deme == p.guided_deme:
         return p.births[deme], 0.0
     gap = (1 - frequency) * abs(p.advantage_alone[deme]) + frequency * abs(p.advantage_paired[deme])
     return p.births[deme] + (1 - p.births[deme]) * gap * p.is_selected, _advantage(p, deme, frequency)
@@ -377,7 +370,7 @@ def _set_gains(p: AllelePath, deme: int) -> float:
     mean, advantage = weights(p, deme, p.frequency[deme])
     pairs = others * p.frequency[deme] / 2
     down, up = pairs * (mean - advantage), pairs * (mean + advantage)
-    if p.is_guided and deme == p.origin_deme:
+    if deme == p.guided_deme:
         each = mean * others * p.inverse[deme] / 2
         down, up = each * (carriers - 1), each * (carriers + 1)
     p.own_gain[2 * deme], p.own_gain[2 * deme + 1] = down, up
@@ -410,7 +403,7 @@ def _jump(s: CoreState, p: AllelePath, jumping: float) -> int:
         elif left >= 0:
             source = draw_source(s, p, of_class)
     if source != NOBODY:
-        if p.is_guided and p.is_selected and deme == p.origin_deme:
+        if deme == p.guided_deme and p.is_selected:
             p.log_ratio += math.log1p((2 * (of_class & 1) - 1) * _advantage(p, deme, p.frequency[deme]))
         _transfer(p, kind, of_class, source, p.size[of_class] + 1)
     return deme
@@ -425,7 +418,7 @@ def _moments(p: AllelePath, deme: int, carriers: float) -> tuple[float, float]:
     others = p.total[deme] - carriers
     frequency = carriers * p.inverse[deme]
     mean, advantage = weights(p, deme, frequency)
-    if p.is_guided and deme == p.origin_deme:
+    if deme == p.guided_deme:
         return mean * (1 - frequency), max(0.0, mean * others * frequency)
     gained = others * (immigration(p, 2 * deme + 1) + p.mutation * p.is_selected)
     lost = carriers * immigration(p, 2 * deme)
@@ -451,7 +444,7 @@ def _end_step(s: CoreState, p: AllelePath, deme: int) -> int:
     if p.demes > 1 and p.is_selected:
         # The allele may sweep another deme meanwhile.
         pace += p.strongest
-    elif p.is_guided:
+    elif p.guided_deme != NOBODY:
         pace += abs(_advantage(p, deme, frequency))
     span = 1 / max(variance / (_NOISE_A_STRIDE * leeway) ** 2, abs(drift) / leeway, pace / p.stride, 1e-30)
     p.step_end[deme] = min(p.now + span, _next_edge(p))
@@ -472,7 +465,7 @@ def _step(s: CoreState, p: AllelePath, deme: int) -> None:
     lower = math.sqrt(_moments(p, deme, middle - spread)[1] * span)
     change = (drift + _moments(p, deme, middle + spread * normal)[0]) * span / 2
     change += ((higher + lower + 2 * spread) * normal + (higher - lower) * (normal**2 - 1)) / 4
-    if p.is_guided and deme == p.origin_deme:
+    if deme == p.guided_deme:
         # Girsanov's formula, by the trapezoid rule and with Itô's correction.
         slope = p.is_selected * (p.advantage_paired[deme] - p.advantage_alone[deme]) * p.inverse[deme]
         for carriers in (before, before + change):
@@ -506,7 +499,7 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
     old, new = p.total[deme], p.size_table[p.change * p.demes + deme]
     carriers = p.size[2 * deme + 1]
     # A guided try is weighted by its frequency, which is to have one carrier more than chance would give.
-    guide = 1.0 if p.is_guided and deme == p.origin_deme and new > 0 else 0.0
+    guide = 1.0 if deme == p.guided_deme and new > 0 else 0.0
     if kind == structure.PULSE:
         for of_class in range(2 * deme, 2 * deme + 2):
             _set_size(p, DEATHS, of_class, 0, _binomial(s, p.size[of_class], 1 - p.route_total[route]))
@@ -515,24 +508,18 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
         _set_size(p, DEATHS, 2 * deme + 1, 0, left)
         _set_size(p, DEATHS, 2 * deme, 0, new - left)
     newcomers = new - p.total[deme]
-    if p.route_total[route] == 0:
-        _arrive(s, p, deme, deme, newcomers, guide if guide and uniform(s) * new < newcomers else 0.0)
-    else:
-        _arrive_by(s, p, deme, route, newcomers)
-    _set_goals(p)
-    return _look_at(s, p, deme)
-
-
-@inline
-def _arrive_by(s: CoreState, p: AllelePath, deme: int, route: int, count: float) -> None:
     rest = p.route_total[route]
+    if rest == 0:
+        _arrive(s, p, deme, deme, newcomers, guide if guide and uniform(s) * new < newcomers else 0.0)
     for source in range(p.demes):
         chance = p.route_chances[route * p.demes + source]
         if chance > 0:
-            part = count if chance > rest * (1 - 1e-9) else _binomial(s, count, chance / rest)
+            part = newcomers if chance > rest * (1 - 1e-9) else _binomial(s, newcomers, chance / rest)
             _arrive(s, p, deme, source, part, 0.0)
-            count -= part
+            newcomers -= part
             rest -= chance
+    _set_goals(p)
+    return _look_at(s, p, deme)
 
 
 @piece

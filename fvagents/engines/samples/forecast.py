@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fvagents._support.compiled import inline, jit, piece
-from fvagents.engines.backward.trace import SETTINGS, Trace, go_to_end, setting_of, trace_at
+from fvagents.engines.backward.trace import SETTINGS, Trace, go_to_end, migration_rate, setting_of, trace_at
 from fvagents.engines.backward.tracing import ANYWHERE, SURPRISE, Tracer, bound_on_lines
 from fvagents.engines.forward.deme_events import replaced_share
 from fvagents.model import structure
@@ -72,7 +72,7 @@ def _forecast(state: int, address: int, new_lines: np.ndarray, is_bound: bool) -
         edge = max(tr.change_time[c], 0.0) if c >= 0 else 0.0
         moving = branching = 0.0
         for deme in range(tr.demes):
-            moving = max(moving, demes_at(s.demes).row_total[tr.route[deme]] / 2)
+            moving = max(moving, migration_rate(s, tr, deme))
             branching = max(branching, _branching(tr, deme, new_lines, is_bound))
         steps = 1 + int(_STEPS_A_MOVE * (now - edge) * (moving + branching * (moving > 0 or not is_bound)))
         steps = (steps if is_bound else min(steps, _ROUGH_STEPS)) * (now > edge)
@@ -121,7 +121,7 @@ def _step(
         if mean > 0 and rate > 0:
             grown = 1 / (math.exp(-rate * span) / mean - merging / rate * math.expm1(-rate * span))
             mean = min(size, grown if mean > 1 or branching > 0 else mean)
-        moving = demes_at(s.demes).row_total[tr.route[deme]] / 2
+        moving = migration_rate(s, tr, deme)
         events += mean * span * (branching * (1 + 1 / new_lines[forces]) + tr.theta[forces] / 2 + moving)
         leaving = -mean * math.expm1(-moving * span)
         means[deme] = mean - leaving

@@ -7,27 +7,27 @@ is uncertain, so a line holds just the segments that the sample inherits from it
 import numpy as np
 
 from fvagents._support.compiled import inline, piece
-from fvagents.engines.backward import segments
+from fvagents.engines.backward import segments, trace
 from fvagents.engines.backward.segments import LACKS_TABLE_ROOM, Segments, link_at, mass_at, segments_at
-from fvagents.engines.backward.trace import draw_leaf, set_leaf
+from fvagents.engines.backward.trace import Lines, draw_leaf, set_free, set_leaf, slot_of
 from fvagents.engines.samples import allele_path as path
-from fvagents.engines.samples.allele_path import TAKES_A_BREAK, AllelePath
-from fvagents.engines.samples.job import Job, begin_branch, count_mutation, join_branches, mark
+from fvagents.engines.samples.allele_path import AllelePath
+from fvagents.engines.samples.job import Job, ask, begin_branch, count_mutation, join_branches, mark, spend
 from fvagents.state import kinds
 from fvagents.state.random import below, exponential, other_than, uniform
 from fvagents.state.record import NOBODY, CoreState
-from fvagents.state.struct import Codes, Indices, Reals, Struct, lay_out
+from fvagents.state.struct import Codes, Indices, Reals, lay_out
 
-#: How `go_back` ends, besides a break or a lack of room in the tables.
-ALL_HAVE_MET, LOG_IS_READ, LACKS_SLOTS, LACKS_ITEMS = range(50, 54)
+#: What `go_back` asks Python for, besides room in the tables.
+LACKS_SLOTS = 50
 #: As a sample's deme: all of them together.
 POOLED = -1
 
-SLOT_COLUMNS = ("class_of", "place_of", "free_slots", "newborn", "low", "high")
+SLOT_COLUMNS = ("class_of", "place_of", "free_slots", "low", "high")
 
 
-class Lines(Struct):
-    """The sample's ancestors at the time `now`. The job has what each holds of the tree at the selected site."""
+class Ancestors(Lines):
+    """The lines at the time `now`, with classes for demes. The job has what each holds of the selected site's tree."""
 
     scale: float
     # The sampled, from the latest to the earliest.
@@ -43,79 +43,50 @@ class Lines(Struct):
 
     now: float
     hazard: float
-    #: The log's entries from `unread` − 1 down to `oldest` are still to be undone.
-    unread: int
-    oldest: int
-    #: Whether they reach back to the remotest past.
-    log_is_whole: int
 
-    # By class: its number of lines, of which the first `taken` have just been sampled, and their rates.
-    count: Codes
+    # By class: how many of its first lines have just been sampled, and the rates of all.
     taken: Codes
     merging: Reals
     leaving: Reals
-    #: A row of `slot_room` slots for each class.
-    members: Indices
 
-    line_count: int
-    slots: int
-    slot_room: int
     class_of: Indices
     place_of: Indices
-    free_slots: Indices
-    free_count: int
-    # Lines that have been lifted at a birth, and are still to land in the class `parents`.
-    newborn: Indices
-    newborn_count: int
-    birth_kind: int
-    parents: int
     # Crossovers matter between the bases from `low` up to `high`. Their rates are the leaves of a tree of sums.
     low: Codes
     high: Codes
     sums: Reals
-    sums_are_stale: int
 
 
-lines_at = lay_out(Lines)
+ancestors_at = lay_out(Ancestors)
 
 
 @piece
-def begin(s: CoreState, p: AllelePath, a: Lines, job: Job) -> None:
+def begin(s: CoreState, p: AllelePath, a: Ancestors, job: Job) -> None:
     """Make ready to go back from the latest sample."""
     a.now = 0.0
     a.hazard = exponential(s)
-    a.sampled = a.line_count = a.slots = a.free_count = a.newborn_count = 0
-    a.classes_mix, a.sums_are_stale = False, True
+    a.sampled = a.line_count = a.slots = a.free_count = 0
     for of_class in range(2 * p.demes):
-        a.count[of_class] = 0
-        a.classes_mix |= p.size[of_class] > 0 and p.size[of_class ^ 1] > 0
+        a.k[of_class] = 0
     job.items = job.size
     if a.segments:
         segments.clear(segments_at(a.segments))
 
 
 @piece
-def go_back(s: CoreState, p: AllelePath, a: Lines, job: Job) -> int:
-    """Go on until all bases have a common ancestor, or the log is read."""
-    m = segments_at(a.segments)
+def go_back(s: CoreState, p: AllelePath, a: Ancestors, job: Job, oldest: int, is_whole: bool) -> bool:
+    """Undo the log down to its entry `oldest`, and go on beyond if it `is_whole`. Returns whether all have met."""
+    a.classes_mix = False
+    for of_class in range(2 * p.demes):
+        a.classes_mix |= p.size[of_class] > 0 and p.size[of_class ^ 1] > 0
+    _weigh_all(a, job)
+    unread = p.entries
     while a.line_count or a.sampled < job.size:
-        p.work += 3 + p.demes
-        if p.work > p.next_break:
-            return TAKES_A_BREAK
-        if a.line_count == a.slot_room:
-            return LACKS_SLOTS
-        if job.keeps_tree and job.items + 4 > job.item_room:
-            return LACKS_ITEMS
-        if a.segments and segments.lacks_room(m):
-            return LACKS_TABLE_ROOM
-        if a.segments and a.sums_are_stale:
-            _weigh_all(a, m, job)
-        if a.newborn_count:
-            _land_newborn(s, p, a, job)
-            continue
-        if a.unread == a.oldest and not a.log_is_whole:
-            return LOG_IS_READ
-        entry_time = p.log_time[a.unread - 1] if a.unread > a.oldest else -np.inf
+        if unread == oldest and not is_whole:
+            return False
+        spend(job, 3 + p.demes)
+        _keep_room(a, job)
+        entry_time = p.log_time[unread - 1] if unread > oldest else -np.inf
         edge = max(entry_time, a.sample_time[a.sampled])
         in_classes = _set_rates(p, a)
         total = in_classes + (a.sums[1] if a.segments else 0.0)
@@ -126,23 +97,34 @@ def go_back(s: CoreState, p: AllelePath, a: Lines, job: Job) -> int:
             if left < in_classes:
                 _draw_in_classes(s, p, a, job, left)
             elif a.segments:
-                _cross(s, p, a, job, m)
+                _cross(s, p, a, job, segments_at(a.segments))
         else:
             a.hazard -= total * (a.now - edge)
             a.now = edge
             if a.sample_time[a.sampled] >= entry_time:
                 _take(s, p, a, job)
             else:
-                _undo(s, p, a)
-    return ALL_HAVE_MET
+                unread -= 1
+                _undo(s, p, a, job, unread)
+    return True
 
 
 @inline
-def _set_rates(p: AllelePath, a: Lines) -> float:
+def _keep_room(a: Ancestors, job: Job) -> None:
+    """Make sure of the room for one event."""
+    if a.line_count == a.line_room:
+        ask(job, LACKS_SLOTS)
+        _weigh_all(a, job)
+    if a.segments and segments.lacks_room(segments_at(a.segments)):
+        ask(job, LACKS_TABLE_ROOM)
+
+
+@inline
+def _set_rates(p: AllelePath, a: Ancestors) -> float:
     """The log has the births that change a jumping deme's classes. All others come at these rates."""
     total = 0.0
     for of_class in range(2 * p.demes):
-        k = a.count[of_class]
+        k = a.k[of_class]
         if k == 0:
             a.merging[of_class] = a.leaving[of_class] = 0
             continue
@@ -161,7 +143,7 @@ def _set_rates(p: AllelePath, a: Lines) -> float:
 
 
 @inline
-def _draw_in_classes(s: CoreState, p: AllelePath, a: Lines, job: Job, left: float) -> None:
+def _draw_in_classes(s: CoreState, p: AllelePath, a: Ancestors, job: Job, left: float) -> None:
     of_class, rest = 0, left
     for other in range(2 * p.demes):
         rate = a.merging[other] + a.leaving[other]
@@ -169,41 +151,35 @@ def _draw_in_classes(s: CoreState, p: AllelePath, a: Lines, job: Job, left: floa
             of_class = other
             left = rest
             rest = rest - rate
-    k = a.count[of_class]
-    first = of_class * a.slot_room
+    k = a.k[of_class]
     place = below(s, k)
-    slot = a.members[first + place]
+    slot = slot_of(a, of_class, place)
     if left < a.merging[of_class] or a.leaving[of_class] == 0:
-        parent = a.members[first + other_than(s, place, k)]
+        parent = slot_of(a, of_class, other_than(s, place, k))
         _lift(a, slot)
         _merge(a, job, slot, parent, NOBODY)
         _close(a, job, parent)
         return
     deme = of_class >> 1
     mutants = p.is_stepping[deme] * (of_class & 1) * p.is_selected * p.mutation * p.size[of_class ^ 1]
-    if mutants and uniform(s) * (mutants + p.total[deme] * path.immigration(p, of_class)) < mutants:
-        a.birth_kind = path.MUTANT
-        a.parents = 2 * deme
-    else:
-        a.birth_kind = path.JUMP
-        a.parents = path.draw_source(s, p, of_class)
-    if a.parents != NOBODY:
-        _lift_newborn(a, slot)
+    is_mutant = mutants > 0 and uniform(s) * (mutants + p.total[deme] * path.immigration(p, of_class)) < mutants
+    parents = 2 * deme if is_mutant else path.draw_source(s, p, of_class)
+    if parents != NOBODY:
+        _lift(a, slot)
+        _land(s, p, a, job, slot, path.MUTANT if is_mutant else path.JUMP, parents)
 
 
 @inline
-def _undo(s: CoreState, p: AllelePath, a: Lines) -> None:
+def _undo(s: CoreState, p: AllelePath, a: Ancestors, job: Job, j: int) -> None:
     """Go back through one entry of the log."""
-    a.unread = j = a.unread - 1
     kind, of_class, before = p.log_kind[j], p.log_class[j], p.log_before[j]
-    k, size = a.count[of_class], p.size[of_class]
-    a.birth_kind, a.parents = kind, p.log_source[j]
+    k, size = a.k[of_class], p.size[of_class]
     if kind <= path.STEP:
         left = k - uniform(s) * size if k and kind != path.STEP else 0.0
         if left > 0:
             # Steps can leave a class with more lines than members, and then several are the one newborn.
             for _ in range(min(k, int(np.ceil(left / size)))):
-                _lift_newborn(a, a.members[of_class * a.slot_room + below(s, a.count[of_class])])
+                _lift(a, slot_of(a, of_class, below(s, a.k[of_class])))
         path.share_out(p, of_class, before)
     elif kind <= path.DEATHS:
         if kind == path.ARRIVALS:
@@ -218,52 +194,49 @@ def _undo(s: CoreState, p: AllelePath, a: Lines) -> None:
     if 0 < j < p.neutral_entries:
         p.births[p.origin_deme] = p.log_pace[j]
     if not a.classes_mix and p.size[of_class] > 0 and p.size[of_class ^ 1] > 0:
-        a.classes_mix = a.sums_are_stale = True
+        a.classes_mix = True
+        _weigh_all(a, job)
+
+    # The lifted wait just past the class's lines, and none that comes back overtakes them.
+    for place in range(a.k[of_class], k):
+        _keep_room(a, job)
+        if kind == path.ARRIVALS or place == k - 1:
+            _land(s, p, a, job, slot_of(a, of_class, place), kind, p.log_source[j])
+        else:
+            _merge(a, job, slot_of(a, of_class, place), slot_of(a, of_class, k - 1), NOBODY)
 
 
 @piece
-def _lift_arrivals(s: CoreState, a: Lines, of_class: int, size: float, arrivals: float) -> None:
-    k = a.count[of_class]
+def _lift_arrivals(s: CoreState, a: Ancestors, of_class: int, size: float, arrivals: float) -> None:
+    k = a.k[of_class]
     for place in range(k - 1, -1, -1):
         # Lines are different individuals, as far as the class has room for them.
-        chance = (arrivals - a.newborn_count) / (size - (k - 1 - place)) if k <= size else arrivals / size
+        chance = (arrivals - (k - a.k[of_class])) / (size - (k - 1 - place)) if k <= size else arrivals / size
         if uniform(s) < chance:
-            _lift_newborn(a, a.members[of_class * a.slot_room + place])
-
-
-@inline
-def _lift_newborn(a: Lines, slot: int) -> None:
-    _lift(a, slot)
-    a.newborn[a.newborn_count] = slot
-    a.newborn_count += 1
+            _lift(a, slot_of(a, of_class, place))
 
 
 @piece
-def _land_newborn(s: CoreState, p: AllelePath, a: Lines, job: Job) -> None:
-    a.newborn_count -= 1
-    slot = a.newborn[a.newborn_count]
-    if a.newborn_count and a.birth_kind != path.ARRIVALS:
-        _merge(a, job, slot, a.newborn[0], NOBODY)
-        return
-    deme, source = a.class_of[slot] >> 1, a.parents >> 1
-    if job.below[slot] and a.birth_kind == path.MUTANT:
+def _land(s: CoreState, p: AllelePath, a: Ancestors, job: Job, slot: int, kind: int, parents: int) -> None:
+    """A line that was lifted is the child of a uniform member of the class `parents`, by this kind of entry."""
+    deme, source = a.class_of[slot] >> 1, parents >> 1
+    if job.below[slot] and kind == path.MUTANT:
         _mark(a, job, slot, kinds.MUTATION_NODE, 1, deme)
         count_mutation(job, slot)
     elif job.below[slot] and source != deme:
         _mark(a, job, slot, kinds.MIGRATION_NODE, source, deme)
-    k = a.count[a.parents]
-    member = k if a.birth_kind == path.MUTANT else int(uniform(s) * max(p.size[a.parents], k))
+    k = a.k[parents]
+    member = k if kind == path.MUTANT else int(uniform(s) * max(p.size[parents], k))
     if member < k:
-        parent = a.members[a.parents * a.slot_room + member]
-        _merge(a, job, slot, parent, NOBODY)
-        slot = parent
+        _merge(a, job, slot, slot_of(a, parents, member), NOBODY)
     else:
-        _put(a, a.parents, slot)
-    _close(a, job, slot)
+        a.class_of[slot], a.place_of[slot] = parents, k
+        trace.put(a, parents, slot)
+    _close(a, job, slot_of(a, parents, min(member, k)))
 
 
 @piece
-def _take(s: CoreState, p: AllelePath, a: Lines, job: Job) -> None:
+def _take(s: CoreState, p: AllelePath, a: Ancestors, job: Job) -> None:
     """Sample one individual, who may be a line already."""
     deme, column = a.sample_deme[a.sampled], a.sample_column[a.sampled]
     if a.sampled == 0 or a.sample_time[a.sampled - 1] != a.now:
@@ -276,11 +249,10 @@ def _take(s: CoreState, p: AllelePath, a: Lines, job: Job) -> None:
         if weight > 0:
             total += weight
             chosen = of_class if weight == total or uniform(s) * total < weight else chosen
-    row = job.replicate - job.first
-    job.codes[row * job.size + column] = chosen & 1
+    job.codes[job.row * job.size + column] = chosen & 1
     if job.pooled_count:
-        job.demes[row * job.size + column] = chosen >> 1
-    job.lengths[row] += a.now / a.scale
+        job.demes[job.row * job.size + column] = chosen >> 1
+    job.lengths[job.row] += a.now / a.scale
 
     slot = _new_line(a, job, chosen)
     begin_branch(job, slot, column)
@@ -288,16 +260,15 @@ def _take(s: CoreState, p: AllelePath, a: Lines, job: Job) -> None:
         m = segments_at(a.segments)
         m.head[slot] = segments.whole(m, column)
         m.node_deme[column] = chosen >> 1
-    first = chosen * a.slot_room
     taken = a.taken[chosen]
-    k = a.count[chosen] - 1
+    k = a.k[chosen] - 1
     place = k if k == taken else min(k, taken + int(uniform(s) * (max(p.size[chosen], k) - taken)))
     if place < k:
         _lift(a, slot)
-        _merge(a, job, slot, a.members[first + place], column)
-    slot, other = a.members[first + place], a.members[first + taken]
-    a.members[first + place], a.place_of[other] = other, place
-    a.members[first + taken], a.place_of[slot] = slot, taken
+        _merge(a, job, slot, slot_of(a, chosen, place), column)
+    slot, other = slot_of(a, chosen, place), slot_of(a, chosen, taken)
+    trace.swap_lines(a, chosen, place, taken)
+    a.place_of[slot], a.place_of[other] = taken, place
     a.taken[chosen] += 1
     _close(a, job, slot)
 
@@ -306,84 +277,63 @@ def _take(s: CoreState, p: AllelePath, a: Lines, job: Job) -> None:
 
 
 @inline
-def _lift(a: Lines, slot: int) -> None:
-    of_class = a.class_of[slot]
-    a.count[of_class] -= 1
-    last = a.members[of_class * a.slot_room + a.count[of_class]]
-    a.members[of_class * a.slot_room + a.place_of[slot]], a.place_of[last] = last, a.place_of[slot]
+def _lift(a: Ancestors, slot: int) -> None:
+    of_class, place = a.class_of[slot], a.place_of[slot]
+    trace.lift(a, of_class, place)
+    a.place_of[slot_of(a, of_class, place)] = place
 
 
 @inline
-def _put(a: Lines, of_class: int, slot: int) -> None:
-    a.class_of[slot], a.place_of[slot] = of_class, a.count[of_class]
-    a.members[of_class * a.slot_room + a.count[of_class]] = slot
-    a.count[of_class] += 1
-
-
-@inline
-def _new_line(a: Lines, job: Job, of_class: int) -> int:
-    if a.free_count:
-        a.free_count -= 1
-        slot = a.free_slots[a.free_count]
-    else:
-        slot = a.slots
-        a.slots += 1
-    a.line_count += 1
+def _new_line(a: Ancestors, job: Job, of_class: int) -> int:
+    place = trace.line_of(a, of_class, a.k[of_class])
+    slot = slot_of(a, of_class, place)
+    a.class_of[slot], a.place_of[slot] = of_class, place
     job.below[slot] = 0
-    _put(a, of_class, slot)
     return slot
 
 
 @inline
-def _set_free(a: Lines, slot: int) -> None:
-    a.free_slots[a.free_count] = slot
-    a.free_count += 1
-    a.line_count -= 1
-
-
-@inline
-def _mark(a: Lines, job: Job, slot: int, kind: int, code: int, deme: int) -> None:
+def _mark(a: Ancestors, job: Job, slot: int, kind: int, code: int, deme: int) -> None:
     if job.keeps_tree:
         mark(job, slot, job.latest_time + a.now / a.scale, kind, code, deme)
 
 
 @piece
-def _merge(a: Lines, job: Job, slot: int, parent: int, node: int) -> None:
+def _merge(a: Ancestors, job: Job, slot: int, parent: int, node: int) -> None:
     """End a line that has been lifted, in another. Their bases meet in the node, or else in a new one."""
     if job.below[slot] and join_branches(job, slot, parent, job.latest_time + a.now / a.scale):
-        row = job.replicate - job.first
-        job.heights[row] = abs(a.now) / a.scale
-        job.lengths[row] += job.heights[row] * (1 + (job.below[parent] == job.size))
+        job.heights[job.row] = abs(a.now) / a.scale
+        job.lengths[job.row] += job.heights[job.row] * (1 + (job.below[parent] == job.size))
     if a.segments:
         m = segments_at(a.segments)
         m.head[parent] = segments.join(m, m.head[slot], m.head[parent], node, -a.now, a.class_of[parent] >> 1)
         m.head[slot] = NOBODY
-        set_leaf(a.sums, a.slot_room + slot, 0.0)
-    _set_free(a, slot)
+        set_leaf(a.sums, a.line_room + slot, 0.0)
+    set_free(a, slot)
 
 
 @piece
-def _close(a: Lines, job: Job, slot: int) -> None:
+def _close(a: Ancestors, job: Job, slot: int) -> None:
     """After a change in what a line holds, found the site's tree if it is whole, and end the line if it is empty."""
     if job.below[slot] == job.size and not a.class_of[slot] & 1:
         _mark(a, job, slot, kinds.FOUNDER_NODE, 0, a.class_of[slot] >> 1)
         job.below[slot] = 0
     if a.segments:
-        m = segments_at(a.segments)
-        set_leaf(a.sums, a.slot_room + slot, _crossing(a, m, job, slot))
-        if m.head[slot] != NOBODY:
+        set_leaf(a.sums, a.line_room + slot, _crossing(a, job, slot))
+        if segments_at(a.segments).head[slot] != NOBODY:
             return
     if not job.below[slot]:
         _lift(a, slot)
-        _set_free(a, slot)
+        set_free(a, slot)
 
 
 # Crossovers
 
 
 @piece
-def _crossing(a: Lines, m: Segments, job: Job, slot: int) -> float:
+def _crossing(a: Ancestors, job: Job, slot: int) -> float:
     """Find where a line's crossovers matter. Returns their rate."""
+    m = segments_at(a.segments)
     low, high = segments.extent(m, slot)
     if low == high:
         return 0.0
@@ -395,18 +345,16 @@ def _crossing(a: Lines, m: Segments, job: Job, slot: int) -> float:
 
 
 @piece
-def _weigh_all(a: Lines, m: Segments, job: Job) -> None:
-    for slot in range(a.slot_room):
-        a.sums[a.slot_room + slot] = _crossing(a, m, job, slot) if slot < a.slots else 0.0
-    for node in range(a.slot_room - 1, 0, -1):
-        a.sums[node] = a.sums[2 * node] + a.sums[2 * node + 1]
-    a.sums_are_stale = False
+def _weigh_all(a: Ancestors, job: Job) -> None:
+    if a.segments:
+        for slot in range(a.line_room):
+            set_leaf(a.sums, a.line_room + slot, _crossing(a, job, slot) if slot < a.slots else 0.0)
 
 
 @inline
-def _cross(s: CoreState, p: AllelePath, a: Lines, job: Job, m: Segments) -> None:
+def _cross(s: CoreState, p: AllelePath, a: Ancestors, job: Job, m: Segments) -> None:
     """The bases beyond a link, as seen from the site, come from a uniform other member of the deme."""
-    slot, left = draw_leaf(s, a.sums, a.slot_room)
+    slot, left = draw_leaf(s, a.sums, a.line_room)
     deme = a.class_of[slot] >> 1
     if p.total[deme] < 2:
         return

@@ -1,4 +1,4 @@
-"""A job of replicates as compiled code knows it, and the recording of each one's spectra and tree."""
+"""A job of replicates as compiled code knows it, its calls to Python, and the recording of spectra and trees."""
 
 from collections.abc import Hashable
 
@@ -8,23 +8,31 @@ from fvagents._support.compiled import inline, piece
 from fvagents.state import kinds
 from fvagents.state.ancestry import Ancestry
 from fvagents.state.codes import Codebook
+from fvagents.state.machine import call_python
 from fvagents.state.record import NOBODY
 from fvagents.state.struct import Bytes, Codes, Hook, Indices, Reals, Struct, Words, lay_out
+
+#: A reason to `ask`, besides those of `kinds` and of each sampler.
+LACKS_ITEMS = 32
+_WORK_BETWEEN_PAUSES = 2**21
 
 
 class Job(Struct):
     """A *column* is an individual's place in a replicate's row. A *place* is its number in the trace."""
 
-    # The addresses of the records.
+    # The addresses of the records, and of the Python function that serves `ask`.
     state: int
     trace: int
-    # The replicates from `replicate` to `last` are still to do. Row 0 of the output is that of `first`.
+    python: int
+    # The replicate at hand is number `first + row`.
     first: int
-    replicate: int
-    last: int
-    stage: int
-    lack: int
+    row: int
     first_event: int
+    # The work so far, in events; that at which Python gets a turn; and that after which a condition is given up.
+    work: int
+    next_pause: int
+    patience: int
+    tries: int
     #: What each replicate's random stream is made from.
     key: Words
     #: It may stand for `trace_back`.
@@ -37,19 +45,16 @@ class Job(Struct):
     column_of: Indices
     is_latest: Bytes
     latest_time: float
-    # The takes from all demes together. Each has its size, its first place, its columns from there on in
-    # `asked_column`, and the trace's changes from `pooled_change` on, one for each class of its pool.
+    # The takes from all demes together, which have the first pools. Each has its size, the trace's changes from
+    # `pooled_change` on, one for each class of its pool, and its columns at its places in `asked_column`.
     pooled_count: int
     pooled_size: Codes
-    pooled_place: Codes
-    pooled_pool: Codes
     pooled_change: Codes
     asked_column: Indices
     drawn: Indices
-    # The introductions that name no deme, each with its change and its pool of demes.
+    # The introductions that name no deme, which have the next pools.
     anywhere_count: int
     anywhere_change: Codes
-    anywhere_pool: Codes
 
     # Pools to draw from without replacement: of demes as above, and of the types in `initial`. A pool's classes begin
     # at `pool_first`, and a class's members at `class_first`.
@@ -75,15 +80,10 @@ class Job(Struct):
     source_class: Codes
     source_bound: Reals
     hits: int
-    #: The work done so far, in events, and that after which a condition that was never met is given up.
-    work: int
-    patience: int
-    tries: int
 
-    # Strengths that Python has given, by selection and two codes, and where the one being asked for belongs.
+    # Strengths that Python has given, by selection and two codes.
     memo_keys: Codes
     memo: Reals
-    memo_place: int
 
     # The weights g found so far, by selection and the codes of victim, parent and partner, where those differ from
     # `first_code` by less than FEW_TYPES; and a uniform number for each event of the window that is being played.
@@ -130,10 +130,9 @@ class Job(Struct):
     def widen_slots(self, room: int) -> None:
         self.grow(("below", "item_of", "cell", "open_entry"), room)
 
-    def widen_items(self, room: int) -> None:
-        if room > self.item_room:
-            self.grow(("item_parent", "item_deme", "item_time", "item_kind", "item_code"), room)
-            self.item_room = room
+    def widen_items(self) -> None:
+        self.grow(("item_parent", "item_deme", "item_time", "item_kind", "item_code"), 2 * self.items + 64)
+        self.item_room = len(self.item_code)
 
     def ancestry(self, times: np.ndarray, codebook: Codebook, demes: tuple[Hashable, ...]) -> Ancestry:
         """The tree that was kept, whose individuals were sampled at these times."""
@@ -160,6 +159,21 @@ job_at = lay_out(Job)
 
 
 @inline
+def ask(job: Job, reason: int) -> None:
+    """Have Python answer a question or make room. Arrays may move meanwhile, and an exception ends the job."""
+    call_python(job.python, reason, 0)
+
+
+@inline
+def spend(job: Job, work: int) -> None:
+    """Count some work. Now and then Python gets a turn, for Ctrl-C and progress."""
+    job.work += work
+    if job.work > job.next_pause:
+        job.next_pause = job.work + _WORK_BETWEEN_PAUSES
+        ask(job, kinds.PAUSED)
+
+
+@inline
 def begin_branch(job: Job, slot: int, column: int) -> None:
     """Give a slot without any of the sampled this one."""
     job.below[slot], job.item_of[slot] = 1, column
@@ -177,8 +191,8 @@ def join_branches(job: Job, slot: int, parent: int, t: float) -> bool:
     if not forks:
         job.item_of[parent] = job.item_of[slot]
     elif job.keeps_tree:
-        job.item_parent[job.item_of[slot]] = job.items
         mark(job, parent, t, kinds.BIRTH_NODE, 0, 0)
+        job.item_parent[job.item_of[slot]] = job.item_of[parent]
     job.below[parent] += job.below[slot]
     job.below[slot] = 0
     return forks
@@ -187,13 +201,12 @@ def join_branches(job: Job, slot: int, parent: int, t: float) -> bool:
 @inline
 def count_mutation(job: Job, slot: int) -> None:
     """Count one in the spectra, unless the whole sample carries it."""
-    row = job.replicate - job.first
     if job.below[slot] < job.size:
-        job.spectra[row * (job.size + 1) + job.below[slot]] += 1
+        job.spectra[job.row * (job.size + 1) + job.below[slot]] += 1
         if job.has_joint:
             if job.open_entry[slot] == NOBODY:
                 job.open_entry[slot] = entry = job.joint_count
-                job.joint[3 * entry], job.joint[3 * entry + 1], job.joint[3 * entry + 2] = row, job.cell[slot], 0
+                job.joint[3 * entry], job.joint[3 * entry + 1], job.joint[3 * entry + 2] = job.row, job.cell[slot], 0
                 job.joint_count += 1
             job.joint[3 * job.open_entry[slot] + 2] += 1
 
@@ -202,6 +215,8 @@ def count_mutation(job: Job, slot: int) -> None:
 def mark(job: Job, slot: int, t: float, kind: int, code: int, deme: int) -> None:
     """Put a new item above the slot's oldest."""
     item = job.items
+    if item >= job.item_room:
+        ask(job, LACKS_ITEMS)
     job.item_parent[job.item_of[slot]], job.item_parent[item] = item, NOBODY
     job.item_time[item] = t
     job.item_kind[item] = kind

@@ -12,7 +12,7 @@ from fvagents._support.compiled import inline, kernel, piece
 from fvagents.engines.backward.segments import last_at_most
 from fvagents.engines.backward.trace import TRACED, Trace, slot_of, trace_at, trace_back
 from fvagents.engines.forward.deme_events import use_selection
-from fvagents.engines.samples.job import Job, begin_branch, count_mutation, job_at, join_branches, mark
+from fvagents.engines.samples.job import Job, ask, begin_branch, count_mutation, job_at, join_branches, mark, spend
 from fvagents.forces.mutation import draw_mutant, is_redraw
 from fvagents.forces.weights import selection_at, thin, weight
 from fvagents.model.structure import INTRODUCE, INTRODUCE_ON_A_LINE
@@ -23,63 +23,36 @@ from fvagents.state.machine import call, either, is_set, rarely, unaliased
 from fvagents.state.random import LANES, below, draw_from_part, fill_words, to_uniform, uniform
 from fvagents.state.record import NO_CODE, NOBODY, CoreState, state_at
 
-#: How far the replicate at hand has got.
-FRESH, TRYING, ROOTING, PLAYING = range(4)
-#: Reasons to return to Python, besides those of `kinds`. The trace's lack of room is in `Job.lack`.
-LACKS_ROOM, GIVES_UP, BOUND_FAILS = range(32, 35)
 #: In a schedule that has been played, the kinds of an event that did not happen and of a mutation to the old type.
 VOID, REDRAW = -1, -2
 #: The number of strengths that are remembered, so that a user's function is seldom asked twice.
 MEMO_SIZE = 2**12
 FEW_TYPES, WINDOW = 16, 256
 _COPIES = kinds.group(kinds.COPY, kinds.CANDIDATE)
-# Python gets a turn, for Ctrl-C and progress, after this many events. A try costs some besides its own.
-_WORK_BETWEEN_PAUSES = 2**21
 _WORK_OF_A_TRY = 16
 
 
 @kernel
-def advance(address: int) -> int:
-    """Go on with the job until it is DONE, or until Python is needed. Returns the reason for stopping.
-
-    A replicate whose stage is set to FRESH begins again, from the same random numbers.
-    """
+def draw(address: int, count: int) -> None:
+    """Fill so many rows. A replicate whose trace lacks room begins again, from the same random numbers."""
     job = job_at(address)
     s = state_at(job.state)
     tr = trace_at(job.trace)
-    pause = job.work + _WORK_BETWEEN_PAUSES
-    while job.replicate < job.last:
-        if job.stage == FRESH:
-            start_stream(s, job)
-            s.opened = s.fresh_left = 0
-            job.memo_place = NOBODY
-            job.stage = TRYING
-        if job.stage == TRYING:
-            if job.work > pause:
-                return GIVES_UP if 0 < job.patience < job.work else kinds.PAUSED
-            reason = _try(s, tr, job)
-            if reason != kinds.DONE:
-                return reason
-        if job.stage == ROOTING:
-            reason = _type_root(s, tr, job)
-            if reason != kinds.DONE:
-                return reason
-        if job.stage == PLAYING:
-            reason = _play(s, job)
-            if reason != kinds.DONE:
-                return reason
-            job.stage = TRYING
-            if not job.is_conditioned or _is_kept(s, job):
-                _follow_back(s, tr, job)
-                job.replicate += 1
-                job.stage, job.patience = FRESH, 0
-    return kinds.DONE
+    job.row = 0
+    while job.row < count:
+        ending = _try_until_kept(s, tr, job)
+        if ending == TRACED:
+            _follow_back(s, tr, job)
+            job.row += 1
+            job.patience = 0
+        else:
+            ask(job, ending)
 
 
 @piece
 def start_stream(s: CoreState, job: Job) -> None:
     """Each word of the generators' state is the replicate's own output of a SplitMix64 generator."""
-    step = uint64(job.replicate) * GOLDEN
+    step = uint64(job.first + job.row) * GOLDEN
     for i in range(3 * LANES):
         word = job.key[i] + step
         word = (word ^ (word >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
@@ -89,56 +62,57 @@ def start_stream(s: CoreState, job: Job) -> None:
 
 
 @piece
-def _try(s: CoreState, tr: Trace, job: Job) -> int:
-    """Draw a trace. If it is to be played, its oldest lines get their types, and the stage moves on."""
-    if job.pooled_count or job.anywhere_count:
-        _share_out(s, tr, job)
-    source = draw_from_part(s, job.source_chances, 0, job.source_count) if job.source_count else NOBODY
-    change = NOBODY if source == NOBODY else job.source_change[source]
-    if change != NOBODY:
-        tr.change_kind[change] = INTRODUCE_ON_A_LINE
-        tr.change_deme[change] = job.source_deme[source]
-    job.lack = call(job.own_trace) if is_set(job.own_trace) else trace_back(job.state, job.trace)
-    if change != NOBODY:
-        tr.change_kind[change] = INTRODUCE
-    if job.lack != TRACED:
-        return LACKS_ROOM
-    job.first_event = job.window_end = s.cursor
-    job.hits = 0
-    job.tries += 1
-    job.work += _WORK_OF_A_TRY + s.size - s.cursor + tr.change_count
-    carrier = its_class = NOBODY
-    if source != NOBODY:
-        deme = job.source_deme[source]
-        lines = tr.k[deme] if change == NOBODY else tr.lines_at_introduction
-        if lines > job.source_bound[source]:
-            return BOUND_FAILS
-        if uniform(s) * job.source_bound[source] >= lines:
-            return kinds.DONE
-        if change == NOBODY:
-            carrier = slot_of(tr, deme, below(s, lines))
-            its_class = job.source_class[source]
-    if job.has_past:
-        s.new_code, job.stage = NO_CODE, ROOTING
-    else:
-        _type_founders(s, tr, job, carrier, its_class)
-        job.stage = PLAYING
-    return kinds.DONE
+def _try_until_kept(s: CoreState, tr: Trace, job: Job) -> int:
+    """Draw traces and play them, until one meets the condition or lacks room. Returns how that trace ended."""
+    start_stream(s, job)
+    s.fresh_left = 0
+    while True:
+        if job.pooled_count or job.anywhere_count:
+            _share_out(s, tr, job)
+        source = draw_from_part(s, job.source_chances, 0, job.source_count) if job.source_count else NOBODY
+        change = NOBODY if source == NOBODY else job.source_change[source]
+        if change != NOBODY:
+            tr.change_kind[change] = INTRODUCE_ON_A_LINE
+            tr.change_deme[change] = job.source_deme[source]
+        ending = call(job.own_trace) if is_set(job.own_trace) else trace_back(job.state, job.trace)
+        if change != NOBODY:
+            tr.change_kind[change] = INTRODUCE
+        if ending != TRACED:
+            return ending
+        job.tries += 1
+        spend(job, _WORK_OF_A_TRY + s.size - s.cursor + tr.change_count)
+
+        job.hits = 0
+        carrier = its_class = NOBODY
+        if source != NOBODY:
+            deme = job.source_deme[source]
+            lines = tr.k[deme] if change == NOBODY else tr.lines_at_introduction
+            if lines > job.source_bound[source]:
+                raise RuntimeError("a trace had more lines than the bound that surviving relies on; please report this")
+            if uniform(s) * job.source_bound[source] >= lines:
+                continue
+            if change == NOBODY:
+                carrier = slot_of(tr, deme, below(s, lines))
+                its_class = job.source_class[source]
+        if job.has_past:
+            _type_root(s, tr, job)
+        else:
+            _type_founders(s, tr, job, carrier, its_class)
+        _play(s, job)
+        if not job.is_conditioned or _is_kept(s, job):
+            return TRACED
 
 
 @inline
-def _type_root(s: CoreState, tr: Trace, job: Job) -> int:
-    if job.root_mutates:
-        drawn = draw_mutant(s)
-        if drawn != kinds.MUTATED:
-            return drawn
-    else:
-        s.new_code = draw_from_part(s, job.root_chances, 0, job.root_width)
+def _type_root(s: CoreState, tr: Trace, job: Job) -> None:
+    s.new_code = NO_CODE if job.root_mutates else draw_from_part(s, job.root_chances, 0, job.root_width)
+    while s.new_code == NO_CODE:
+        question = draw_mutant(s)
+        if question != kinds.MUTATED:
+            ask(job, question)
     for deme in range(tr.demes):
         for line in range(tr.k[deme]):
             s.code[slot_of(tr, deme, line)] = job.founder_code[slot_of(tr, deme, line)] = s.new_code
-    job.stage = PLAYING
-    return kinds.DONE
 
 
 @inline
@@ -146,9 +120,8 @@ def _is_kept(s: CoreState, job: Job) -> bool:
     """A trace with several carriers on its lines could have been drawn for any of them, so it is thinned."""
     if job.source_count and job.hits > 1 and below(s, job.hits):
         return False
-    row = (job.replicate - job.first) * job.size
-    for column in range(job.size):  # noqa: SIM110
-        if job.codes[row + column] == job.survivor and job.is_latest[column]:
+    for column in range(job.size):
+        if job.codes[job.row * job.size + column] == job.survivor and job.is_latest[column]:
             return True
     return False
 
@@ -172,17 +145,15 @@ def _take_member(s: CoreState, job: Job, pool: int) -> int:
 def _share_out(s: CoreState, tr: Trace, job: Job) -> None:
     """Draw how many of each pooled take come from each deme, in which columns, and where each mutant comes."""
     for i in range(job.anywhere_count):
-        part = _take_member(s, job, job.anywhere_pool[i])
+        part = _take_member(s, job, job.pooled_count + i)
         tr.change_deme[job.anywhere_change[i]], job.class_taken[part] = job.class_code[part], 0
-    row = (job.replicate - job.first) * job.size
-    for take in range(job.pooled_count):
-        pool = job.pooled_pool[take]
-        first_place = job.pooled_place[take]
-        size = job.pooled_size[take]
+    for pool in range(job.pooled_count):
+        first_place = tr.change_row[job.pooled_change[pool]]
+        size = job.pooled_size[pool]
         for i in range(size):
             job.drawn[i] = _take_member(s, job, pool)
         place = first_place
-        to_change = job.pooled_change[take] - job.pool_first[pool]
+        to_change = job.pooled_change[pool] - job.pool_first[pool]
         for part in range(job.pool_first[pool], job.pool_first[pool + 1]):
             tr.change_value[part + to_change] = job.class_taken[part]
             tr.change_row[part + to_change] = place
@@ -191,7 +162,7 @@ def _share_out(s: CoreState, tr: Trace, job: Job) -> None:
             part, column = job.drawn[i], job.asked_column[first_place + i]
             job.class_taken[part] -= 1
             job.column_of[tr.change_row[part + to_change] + job.class_taken[part]] = column
-            job.demes[row + column] = job.class_code[part]
+            job.demes[job.row * job.size + column] = job.class_code[part]
 
 
 @inline
@@ -215,40 +186,27 @@ def _type_founders(s: CoreState, tr: Trace, job: Job, carrier: int, its_class: i
 
 
 @piece
-def _play(s: CoreState, job: Job) -> int:
-    """Returns DONE, or a question for Python. Called again after the answer, it draws nothing twice."""
-    if job.memo_place != NOBODY:
-        job.memo[job.memo_place], job.memo_place = s.answers[s.asked], NOBODY
-    row = (job.replicate - job.first) * job.size
+def _play(s: CoreState, job: Job) -> None:
+    job.first_event = job.window_end = s.cursor
     while s.cursor < s.size:
         if job.has_selection and s.cursor == job.window_end:
             _open_window(s, job)
-        if not s.opened:
-            if is_set(job.before_event):
-                call(job.before_event, s.cursor == job.first_event)
-            elif job.has_selection and kinds.among(s.kind[s.cursor], _COPIES) and _play_copies(s, job):
-                continue
         j = s.cursor
         kind, victim = s.kind[j], s.victims[j]
+        if is_set(job.before_event):
+            call(job.before_event, j == job.first_event)
+        elif job.has_selection and kinds.among(kind, _COPIES) and _play_copies(s, job):
+            continue
         if kind == kinds.COPY or kind == kinds.MIGRATION:
             s.code[victim] = s.code[s.parents[j]]
         elif kind == kinds.SAMPLING:
-            job.codes[row + job.column_of[demes_at(s.demes).event_detail[j]]] = s.code[victim]
+            job.codes[job.row * job.size + job.column_of[demes_at(s.demes).event_detail[j]]] = s.code[victim]
         elif kind == kinds.INTRODUCTION:
             job.hits += demes_at(s.demes).event_detail[j] == job.survivor
             _change(s, j, demes_at(s.demes).event_detail[j])
         else:
-            decision = _decide(s, job, kind)
-            if kinds.among(decision, kinds.OUTCOMES):
-                if kind == kinds.CANDIDATE:
-                    _note_weight(s, job)
-                _carry_out(s, j, decision)
-                schedule.close_event(s)
-            elif decision != kinds.ASK_STRENGTH or not _recall(s, job):
-                return decision
-            continue
+            _play_special(s, job, j, kind)
         s.cursor = j + 1
-    return kinds.DONE
 
 
 @piece
@@ -313,25 +271,24 @@ def _note_weight(s: CoreState, job: Job) -> None:
 
 
 @inline
-def _decide(s: CoreState, job: Job, kind: int) -> int:
-    if not s.opened:
-        schedule.begin_event(s)
-        if kinds.among(kind, kinds.THINNED_EVENTS):
-            use_selection(s, demes_at(s.demes).event_detail[s.cursor])
-            w = selection_at(s.selection)
-            floor = w.low if kind == kinds.CANDIDATE else 0.0
-            s.threshold = floor + job.uniforms[s.cursor - job.window_end + WINDOW] * (w.high - floor)
-            s.partner = s.partners[s.cursor]
-    if kind == kinds.RECOMBINATION or kind == kinds.NET_CANDIDATE:
-        return schedule.ask_decider(s, kind)
+def _play_special(s: CoreState, job: Job, j: int, kind: int) -> None:
+    schedule.begin_event(s)
+    if kinds.among(kind, kinds.THINNED_EVENTS):
+        use_selection(s, demes_at(s.demes).event_detail[j])
+        w = selection_at(s.selection)
+        floor = w.low if kind == kinds.CANDIDATE else 0.0
+        s.threshold = floor + job.uniforms[j - job.window_end + WINDOW] * (w.high - floor)
+        s.partner = s.partners[j]
+    outcome = _decide(s, kind)
+    while not kinds.among(outcome, kinds.OUTCOMES):
+        if outcome == kinds.ASK_STRENGTH:
+            _recall(s, job)
+        else:
+            ask(job, outcome)
+        outcome = _decide(s, kind)
     if kind == kinds.CANDIDATE:
-        return thin(s, s.parent, s.threshold, kinds.BIRTH)
-    drawn = draw_mutant(s)
-    return thin(s, NOBODY, s.threshold, drawn) if kind == kinds.URN_DRAW and drawn == kinds.MUTATED else drawn
+        _note_weight(s, job)
 
-
-@inline
-def _carry_out(s: CoreState, j: int, outcome: int) -> None:
     if outcome == kinds.BIRTH:
         s.kind[j], s.code[s.victim] = kinds.COPY, s.code[s.parent]
     elif outcome == kinds.MUTATED:
@@ -341,6 +298,18 @@ def _carry_out(s: CoreState, j: int, outcome: int) -> None:
         _change(s, j, s.new_code)
     else:
         s.kind[j] = VOID
+    schedule.close_event(s)
+
+
+@inline
+def _decide(s: CoreState, kind: int) -> int:
+    """The outcome of the open event, or a question. Called again after the answer, it draws nothing twice."""
+    if kind == kinds.RECOMBINATION or kind == kinds.NET_CANDIDATE:
+        return schedule.ask_decider(s, kind)
+    if kind == kinds.CANDIDATE:
+        return thin(s, s.parent, s.threshold, kinds.BIRTH)
+    drawn = draw_mutant(s)
+    return thin(s, NOBODY, s.threshold, drawn) if kind == kinds.URN_DRAW and drawn == kinds.MUTATED else drawn
 
 
 @inline
@@ -352,19 +321,18 @@ def _change(s: CoreState, j: int, code: int) -> None:
 
 
 @piece
-def _recall(s: CoreState, job: Job) -> bool:
-    """Answer the question for a strength from memory, or else make ready to remember Python's answer."""
+def _recall(s: CoreState, job: Job) -> None:
+    """Answer the question for a strength from memory, or else remember Python's answer."""
     key = s.asked_code, s.asked_partner_code, selection_at(s.selection).number
     mixed = (uint64(key[0]) * GOLDEN + uint64(key[1])) * GOLDEN + uint64(key[2])
     place = np.int64(((mixed ^ (mixed >> uint64(32))) * GOLDEN) >> uint64(40)) & (MEMO_SIZE - 1)
     keys = job.memo_keys
     first = 3 * place
-    if (keys[first], keys[first + 1], keys[first + 2]) == key and not np.isnan(job.memo[place]):
-        s.answers[s.asked] = job.memo[place]
-        return True
-    keys[first], keys[first + 1], keys[first + 2] = key
-    job.memo[place], job.memo_place = np.nan, place  # type: ignore[assignment]
-    return False
+    if (keys[first], keys[first + 1], keys[first + 2]) != key:
+        ask(job, kinds.ASK_STRENGTH)
+        keys[first], keys[first + 1], keys[first + 2] = key
+        job.memo[place] = s.answers[s.asked]
+    s.answers[s.asked] = job.memo[place]
 
 
 # The sample's own lines, followed back through a schedule that has been played
@@ -402,19 +370,13 @@ def _follow_back(s: CoreState, tr: Trace, job: Job) -> None:
             forks += 1
             age = job.latest_time - s.wait[j]
             length += age
-    row = job.replicate - job.first
-    job.heights[row], job.lengths[row] = (age, length + age) if forks == job.size - 1 else (np.nan, np.nan)
+    job.heights[job.row], job.lengths[job.row] = (age, length + age) if forks == job.size - 1 else (np.nan, np.nan)
     if job.keeps_tree:
-        _mark_founders(s, tr, job)
-
-
-@piece
-def _mark_founders(s: CoreState, tr: Trace, job: Job) -> None:
-    for deme in range(tr.demes):
-        for line in range(tr.k[deme]):
-            slot = slot_of(tr, deme, line)
-            if job.below[slot]:
-                mark(job, slot, s.t, kinds.FOUNDER_NODE, job.founder_code[slot], deme)
+        for deme in range(tr.demes):
+            for line in range(tr.k[deme]):
+                slot = slot_of(tr, deme, line)
+                if job.below[slot]:
+                    mark(job, slot, s.t, kinds.FOUNDER_NODE, job.founder_code[slot], deme)
 
 
 @inline

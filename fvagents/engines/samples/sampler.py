@@ -19,8 +19,8 @@ from fvagents.engines.backward.tracing import ANYWHERE, Course, Tracer
 from fvagents.engines.engine import Engine
 from fvagents.engines.forward import demes
 from fvagents.engines.samples import forecast, replicates, runs, survival, takes
-from fvagents.engines.samples.job import Job
-from fvagents.engines.samples.replicates import FEW_TYPES, FRESH, GIVES_UP, LACKS_ROOM, MEMO_SIZE, WINDOW
+from fvagents.engines.samples.job import LACKS_ITEMS, Job
+from fvagents.engines.samples.replicates import FEW_TYPES, MEMO_SIZE, WINDOW
 from fvagents.forces import brownian, weights
 from fvagents.forces.fitness import Fitness
 from fvagents.forces.genome import Genome
@@ -37,6 +37,8 @@ from fvagents.policies.urn import Urn
 from fvagents.state import kinds, random
 from fvagents.state.ancestry import Ancestry
 from fvagents.state.codes import FIRST_BOXED
+
+_EMPTY_POOL = np.zeros(0, np.int64), np.zeros(0, np.int64)
 
 
 class Rows(NamedTuple):
@@ -72,28 +74,23 @@ class _Answerer(Engine):
         """Only the sampler knows which types are still needed."""
 
 
+@dataclasses.dataclass(eq=False)
 class Sampler:
-    """Draws the replicates of one model and design. Replicate i depends only on the seed and i.
+    """Draws the replicates for these arguments of `fv.sample`. Replicate i depends only on the seed and i."""
 
-    The arguments are those of `fv.sample`.
-    """
+    model: Model
+    size: takes.Size
+    until: Time | None
+    surviving: Any
+    seed: int
+    genome: Genome | None = None
+    sweep: SelectiveSweep | None = None
 
-    def __init__(
-        self,
-        model: Model,
-        size: takes.Size,
-        until: Time | None,
-        surviving: Any,
-        seed: int,
-        genome: Genome | None = None,
-        sweep: SelectiveSweep | None = None,
-    ) -> None:
-        self.model = model
-        self.takes = takes.listed(size)
-        self.until = until
-        self.surviving, self.seed, self.genome, self.sweep = surviving, seed, genome, sweep
+    def __post_init__(self) -> None:
+        model = self.model
+        self.takes = takes.listed(self.size)
         self._check_served()
-        times = takes.times_of(self.takes, until, model)
+        times = takes.times_of(self.takes, self.until, model)
         end = max(0.0, *times)
         self.engine = _Answerer(model)
         self.job = job = Job()
@@ -102,7 +99,7 @@ class Sampler:
         job.state = self.engine.s.address
         job.size = sum(len(draw.columns) for draw in draws)
         checks.fits_in_memory(f"a sample of {job.size:,}", 200 * job.size, "take fewer")
-        job.key = np.frombuffer(bytearray(random.derive(seed, "samples", 3 * 8 * random.LANES)), np.uint64)
+        job.key = np.frombuffer(bytearray(random.derive(self.seed, "samples", 3 * 8 * random.LANES)), np.uint64)
         self._install_columns(draws)
         self._prepare(draws, structure, end)
 
@@ -168,14 +165,11 @@ class Sampler:
         engine, job, model = self.engine, self.job, self.model
         self._install_trace(draws, structure, end)
         self._narrow_genotypes()
-        # Each pool has the codes of its classes, and their numbers of members.
-        self._pools: list[tuple[Any, Any]] = []
-        self._install_takes(draws)
-        self._install_introductions()
-        self._install_start()
-        self._install_pools()
-        self._check_tables()
         starts = _starts_by_deme(model)
+        if model.initial is None:
+            self._install_root()
+        self._install_pools(draws, starts)
+        self._check_tables()
         check_types_listed(model, Timetable(model.changes).coming(end), lambda deme: _types_in(starts[deme], model))
         if self.genome is not None:
             self._install_genome(self.genome)
@@ -190,7 +184,7 @@ class Sampler:
         self._follow_room()
 
     def _install_trace(self, draws: list[takes.Draw], structure: Structure, end: float) -> None:
-        engine, model, s = self.engine, self.model, self.engine.s
+        engine, job, model, s = self.engine, self.job, self.model, self.engine.s
         firsts = accumulate((len(draw.columns) for draw in draws), initial=0)
         sampling = changes_of(
             (draw.t, TAKE, deme, len(draw.columns), first)
@@ -207,7 +201,10 @@ class Sampler:
         s.part(RecombinationState).has_both_halves = True
         self.tracer = Tracer(s, structure, [*self._course.forces], -math.inf if self._has_past else 0.0, end, lines=0)
         tr = self.tracer.trace
-        self.job.trace = tr.address
+        job.trace = tr.address
+        job.asked_column = np.concatenate([draw.columns for draw in draws])
+        job.column_of, job.drawn = job.asked_column.copy(), np.empty(job.size, np.int32)
+        job.is_latest = (self.times == job.latest_time).astype(np.int8)
         tr.keeps_times, tr.exchanges = True, model._exchanges
         if isinstance(model._scheduler, Urn) and len(engine.selections) > 1:
             # The urn offers new types at the greatest weight's rate, and selection thins them.
@@ -232,52 +229,38 @@ class Sampler:
                 tr.g_low[tr.selection == number] = low
                 tr.g_high[tr.selection == number] = 2 - low
 
-    def _install_takes(self, draws: list[takes.Draw]) -> None:
-        job, tr = self.job, self.tracer.trace
-        job.asked_column = np.concatenate([draw.columns for draw in draws])
-        job.column_of, job.drawn = job.asked_column.copy(), np.empty(job.size, np.int32)
-        job.is_latest = (self.times == job.latest_time).astype(np.int8)
-        pooled, place = [], 0
-        for _, its_demes, sizes, columns in draws:
-            if len(its_demes) > 1:
-                first_change = np.argmax((tr.change_kind == TAKE) & (tr.change_row == place))
-                pooled.append((len(columns), place, self._add_pool(its_demes, sizes), first_change))
-            place += len(columns)
-        if pooled:
-            job.pooled_size, job.pooled_place, job.pooled_pool, job.pooled_change = np.array(pooled).T.copy()
+    def _install_root(self) -> None:
+        job, model, mutation = self.job, self.model, self.model.mutation
+        job.has_past, job.root_mutates = True, model._root_is_drawn
+        chances = mutation._equilibrium if isinstance(mutation, MatrixMutation) and model.theta else np.ones(1)
+        job.root_chances = random.cumulate(chances)
+        job.root_width = len(chances)
 
-    def _install_introductions(self) -> None:
-        job, structure = self.job, self.tracer.structure
-        is_unplaced = structure.changes["deme"] == ANYWHERE
-        unplaced = {c: sizes for c, sizes in survival.introductions(structure) if is_unplaced[c]}
+    def _install_pools(self, draws: list[takes.Draw], starts: list[Any]) -> None:
+        """Each pool has the codes of its classes, and their numbers of members."""
+        job, tr = self.job, self.tracer.trace
+        pooled = [draw for draw in draws if len(draw.demes) > 1]
+        pools: list[tuple[Any, Any]] = [(draw.demes, draw.sizes) for draw in pooled]
+        if pooled:
+            job.pooled_size = np.array([len(draw.columns) for draw in pooled])
+            # Such a take has the last changes of its instant.
+            job.pooled_change = np.array([tr.change_time.searchsorted(x.t, "right") - len(x.demes) for x in pooled])
+
+        unplaced = {c: x for c, x in survival.introductions(self.tracer.structure) if tr.change_deme[c] == ANYWHERE}
         if unplaced:
             job.anywhere_count = len(unplaced)
             job.anywhere_change = np.array([*unplaced])
-            job.anywhere_pool = np.array([self._add_pool([*sizes], [*sizes.values()]) for sizes in unplaced.values()])
+            pools += [([*sizes], [*sizes.values()]) for sizes in unplaced.values()]
 
-    def _install_start(self) -> None:
-        job, model, mutation = self.job, self.model, self.model.mutation
-        if model.initial is None:
-            job.has_past, job.root_mutates = True, model._root_is_drawn
-            chances = mutation._equilibrium if isinstance(mutation, MatrixMutation) and model.theta else np.ones(1)
-            job.root_chances = random.cumulate(chances)
-            job.root_width = len(chances)
-            return
-        starts = _starts_by_deme(model)
-        # Counts that do not go by deme are one pool for all.
-        own = starts[:1] if starts[0] is model.initial else starts
-        pools = [self._add_pool(*start.counts_of(self.engine, given)) if len(given) else 0 for given in own]
-        job.deme_pool = np.full(len(starts), pools)
+        if not job.has_past:
+            # Counts that do not go by deme are one pool for all.
+            own = starts[:1] if starts[0] is self.model.initial else starts
+            job.deme_pool = np.full(len(starts), len(pools) + np.arange(len(own)))
+            pools += [start.counts_of(self.engine, given) if len(given) else _EMPTY_POOL for given in own]
 
-    def _add_pool(self, codes: Any, counts: Any) -> int:
-        self._pools.append((codes, counts))
-        return len(self._pools) - 1
-
-    def _install_pools(self) -> None:
-        job = self.job
-        job.pool_first = np.cumsum([0, *(len(codes) for codes, _ in self._pools)])
-        job.class_first = np.concatenate([[0], *(counts for _, counts in self._pools)]).cumsum()
-        job.class_code = np.concatenate([*(codes for codes, _ in self._pools), [0]])
+        job.pool_first = np.cumsum([0, *(len(codes) for codes, _ in pools)])
+        job.class_first = np.concatenate([[0], *(counts for _, counts in pools)]).cumsum()
+        job.class_code = np.concatenate([*(codes for codes, _ in pools), [0]])
         job.class_taken = np.zeros_like(job.class_code)
 
     def _install_genome(self, genome: Genome) -> None:
@@ -291,11 +274,11 @@ class Sampler:
         job.own_trace = crossovers.own_trace.on(self._linkage)
 
     def _install_memos(self) -> None:
-        job = self.job
-        codebook = self.engine.codebook
+        job, codebook = self.job, self.engine.codebook
         selections = len(self.engine.selections)
+        # No key matches at first, since selection 0 is none.
         job.memo_keys = np.zeros(3 * MEMO_SIZE, np.int64)
-        job.memo = np.full(MEMO_SIZE, np.nan)
+        job.memo = np.empty(MEMO_SIZE)
         job.has_selection = selections > 1
         job.has_partners = bool(self._new_lines.max() > 1)
         job.first_code = FIRST_BOXED if codebook.boxed and codebook.names is None else 0
@@ -331,7 +314,7 @@ class Sampler:
         """Make room for a trace of the size that is to be expected, or refuse it before any is drawn."""
         job, model = self.job, self.model
         events, lines = forecast.expected_size(self.tracer, self._new_lines)
-        events = events + 2 * job.size
+        events += 2 * job.size
         lines = max(lines, job.size)
         if job.has_past and job.size > 1:
             events += lines + model._past_theta / 2 * model._scheduler._tree_length(job.size)
@@ -365,11 +348,6 @@ class Sampler:
         if self.model._diffuses:
             s.part(brownian.Motion).make_room(slots)
             job.before_event = brownian.move_in_sample.on(s.part(brownian.Motion))
-        self._follow_items()
-
-    def _follow_items(self) -> None:
-        if self.job.keeps_tree:
-            self.job.widen_items(self.tracer.trace.event_room + 2 * self.job.size)
 
     # Drawing
 
@@ -386,14 +364,21 @@ class Sampler:
         if job.pooled_count:
             homes = homes.copy()
             job.demes = homes.ravel()
-        job.first = first
-        job.replicate = first
-        job.last = first + count
-        job.stage = FRESH
         # A tree has under twice as many branches as tips.
         job.joint = np.empty(3 + 6 * count * size * job.has_joint, np.int32)
         job.joint_count = 0
-        self._run(report)
+
+        def serve(reason: int, _: int) -> None:
+            if reason == LACKS_ITEMS:
+                job.widen_items()
+            else:
+                self._serve(reason)
+            if report is not None:
+                report(job.row)
+
+        job.first = first
+        job.python = id(serve)
+        self._draw(count)
         joint = job.joint[: 3 * job.joint_count].reshape(-1, 3).copy()
         job.joint = np.empty(3, np.int32)
         return Rows(codes, spectra, job.heights, job.lengths, homes, joint)
@@ -416,44 +401,43 @@ class Sampler:
             self.ancestry(replicate)
         return descent
 
-    def _run(self, report: Callable[[int], None] | None) -> None:
-        engine, job, answering = self.engine, self.job, None
-        engine.s.answers[:] = np.nan
-        if job.keeps_tree:
+    def _draw(self, count: int) -> None:
+        self.engine.s.answers[:] = np.nan
+        self._answering: int | None = None
+        if self.job.keeps_tree:
             self._keep_types({})
-            self._follow_items()
-        while (reason := replicates.advance(job.address)) != kinds.DONE:
-            if reason == LACKS_ROOM:
-                with self._refusing(2 * self.tracer.trace.event_room):
-                    self.tracer.make_room(job.lack)
-                self._follow_room()
-                job.stage, answering = FRESH, None
-            elif reason == GIVES_UP:
-                raise InputError(
-                    f"surviving={self.surviving!r:.200} was not met in {job.tries:,} tries, so it is impossible or "
-                    "very rare; take a larger or an earlier sample, or start with more of that type"
-                )
-            elif reason in answers.BY_REASON:
-                if answering != job.replicate:
-                    answering = job.replicate
-                    engine.turn_to(int.from_bytes(random.derive(self.seed, f"samples/{answering}", 16)))
-                    self._forget_types()
-                token = readings.ASKER.set(engine)
-                try:
-                    answers.BY_REASON[reason](engine, None)  # type: ignore[arg-type]
-                finally:
-                    readings.ASKER.reset(token)
-                if engine.read:
-                    readings.take_in(engine)
-            elif reason != kinds.PAUSED:
-                raise RuntimeError("a trace had more lines than the bound that surviving relies on; please report this")
-            if report is not None:
-                report(job.replicate - job.first)
+        replicates.draw(self.job.address, count)
+
+    def _serve(self, reason: int) -> None:
+        """Do what compiled code asks for."""
+        engine, job = self.engine, self.job
+        if reason in answers.BY_REASON:
+            if self._answering != job.row:
+                self._answering = job.row
+                engine.turn_to(int.from_bytes(random.derive(self.seed, f"samples/{job.first + job.row}", 16)))
+                self._forget_types()
+            token = readings.ASKER.set(engine)
+            try:
+                answers.BY_REASON[reason](engine, None)  # type: ignore[arg-type]
+            finally:
+                readings.ASKER.reset(token)
+            if engine.read:
+                readings.take_in(engine)
+        elif reason != kinds.PAUSED:
+            with self._refusing(2 * self.tracer.trace.event_room):
+                self.tracer.make_room(reason)
+            self._follow_room()
+            self._answering = None
+        elif 0 < job.patience < job.work:
+            raise InputError(
+                f"surviving={self.surviving!r:.200} was not met in {job.tries:,} tries, so it is impossible or "
+                "very rare; take a larger or an earlier sample, or start with more of that type"
+            )
 
     def _forget_types(self) -> None:
         """Drop the types that only the traces of finished replicates had, once they outnumber the others."""
         job, codebook = self.job, self.engine.codebook
-        done = job.codes[: (job.replicate - job.first) * job.size]
+        done = job.codes[: job.row * job.size]
         if codebook.names is None and len(codebook.boxed) > 4096 + 2 * (len(done) + len(self._lasting_types)):
             kept = np.unique(done[done >= FIRST_BOXED]).tolist()
             self._keep_types({code: codebook.boxed[code] for code in kept})

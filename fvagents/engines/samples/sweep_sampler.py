@@ -11,8 +11,7 @@ from fvagents._support import checks
 from fvagents._support.errors import InputError
 from fvagents.engines.backward import segments
 from fvagents.engines.backward.segments import LACKS_TABLE_ROOM, Descent, Segments
-from fvagents.engines.samples import allele_path, hitchhiking, standing, sweep_tries, takes
-from fvagents.engines.samples.replicates import GIVES_UP
+from fvagents.engines.samples import allele_path, hitchhiking, sweep_tries, takes
 from fvagents.engines.samples.sampler import Rows, Sampler
 from fvagents.forces.mutation import InfiniteAlleles
 from fvagents.model import structure as ops
@@ -21,12 +20,15 @@ from fvagents.model.description import Model
 from fvagents.model.selective_sweep import BLOCK, SelectiveSweep
 from fvagents.model.structure import Structure
 from fvagents.policies.moran import Moran
-from fvagents.state import kinds
 
 MOST_DEMES = 256
 #: The work after which a replicate's condition is given up, which takes a few seconds.
 MOST_WORK = 4 * 10**8
 _MOST_ENTRIES = 2**23
+#: The drift that laying a neutral phase back gets wrong may be this share of the whole phase's, at worst.
+_MOST_ERROR = 0.01
+#: After a deeper fall in size, its weights would refuse too many paths.
+_MOST_FALL = 30
 
 
 def obstacle(model: Model, surviving: Any) -> str | None:
@@ -89,7 +91,7 @@ class SweepSampler(Sampler):
 
     def _prepare(self, draws: list[takes.Draw], structure: Structure, end: float) -> None:
         self._path = allele_path.AllelePath()
-        self._lines = hitchhiking.Lines()
+        self._lines = hitchhiking.Ancestors()
         self._tries = sweep_tries.Tries()
         self._install_demes(structure)
         self._install_samples(draws)
@@ -159,9 +161,9 @@ class SweepSampler(Sampler):
         a.sample_column = (-self.times).argsort(kind="stable").astype(np.int32)
         a.sample_time = np.append(self._generations(self.times[a.sample_column]), -np.inf)
         a.sample_deme, a.scale = deme_of[a.sample_column], self.model.scale
-        a.count, a.taken = np.zeros((2, classes), np.int64)
+        a.k, a.taken = np.zeros((2, classes), np.int64)
         a.merging, a.leaving = np.zeros((2, classes))
-        a.class_of, a.place_of, a.free_slots, a.newborn = np.zeros((4, 1), np.int32)
+        a.class_of, a.place_of, a.free_slots = np.zeros((3, 1), np.int32)
         a.low, a.high = np.zeros((2, 1), np.int64)
         self._path.few = allele_path.FEW
         # An earlier sample sees the path between the ends of a step, so the steps are kept short.
@@ -180,19 +182,28 @@ class SweepSampler(Sampler):
             number_of(name, model.demes, "the sweep's s")
         self._sweep = sweep
         p.origin_deme, p.end_deme = origin, end
-        q.has_sweep, q.patience = True, MOST_WORK
+        q.has_sweep, self.job.patience = True, MOST_WORK
         q.founded, q.abandoned = self._lifetime(origin)
         is_pulsed = (p.change_deme[p.change_kind == ops.PULSE] == origin).any()
         is_isolated = not is_pulsed and not p.route_total[p.route_table[origin :: p.demes]].any()
         q.may_guide = is_isolated and origin == end and q.abandoned > 0
-        q.least_standing = np.inf
-        if q.may_guide and p.demes == 1 and p.size_table.all():
-            sizes = p.size_table
-            q.peaks = np.maximum.accumulate(sizes)
-            q.deepest_fall = (q.peaks / sizes).max()
-            q.least_standing = standing.least_frequency(sizes, q.deepest_fall, self.job.size, bool(model.changes))
+        q.least_standing = self._least_standing() if q.may_guide and p.demes == 1 else np.inf
         self._block: tuple[int, dict[str, np.ndarray]] | None = None
         self.numbers(0, 1)
+
+    def _least_standing(self) -> float:
+        """The `start_frequency` above which the neutral phase may be laid back.
+
+        The phase's drift is about that frequency, and is wrong by the difference of two first copies' frequencies.
+        """
+        q, sizes = self._tries, self._path.size_table
+        if sizes.min() < self.job.size:
+            return np.inf
+        q.peaks = np.maximum.accumulate(sizes)
+        q.deepest_fall = (q.peaks / sizes).max()
+        # Each change by `At` adds drift of its own.
+        error = np.abs(np.diff(1 / sizes)).sum() if self.model.changes else np.ptp(1 / sizes)
+        return error / _MOST_ERROR if q.deepest_fall <= _MOST_FALL else np.inf
 
     def _lifetime(self, deme: int) -> tuple[float, float]:
         p = self._path
@@ -214,22 +225,18 @@ class SweepSampler(Sampler):
         return {name: np.concatenate([x[name] for x in parts])[first % BLOCK :][:count] for name in parts[0]}
 
     def _check_times(self, numbers: dict[str, np.ndarray]) -> None:
-        p = self._path
-        name = "began_ago" if "began_ago" in numbers else "ended_ago"
-        oldest = numbers[name].max()
-        youngest = numbers[name].min()
-        founded, abandoned = self._lifetime(p.origin_deme)
-        if name == "began_ago" and not founded <= -oldest <= -youngest < abandoned:
-            self._refuse_deme(p.origin_deme, f"began_ago = {oldest if -oldest < founded else youngest:,.7g}")
-        if name == "began_ago":
+        p, q = self._path, self._tries
+        if "began_ago" in numbers:
+            for ago in (numbers["began_ago"].max(), numbers["began_ago"].min()):
+                if not q.founded <= -ago < q.abandoned:
+                    self._refuse_deme(p.origin_deme, f"began_ago = {ago:,.7g}")
             if self._sweep.end_deme is not None and not p.size_table[p.change_count * p.demes + p.end_deme]:
                 self._refuse_deme(p.end_deme, "the sample")
             return
-        if -oldest <= founded:
-            self._refuse_deme(p.origin_deme, f"ended_ago = {oldest:,.7g}")
         founded, abandoned = self._lifetime(p.end_deme)
-        if not founded < -oldest <= -youngest <= abandoned:
-            self._refuse_deme(p.end_deme, f"ended_ago = {oldest if -oldest <= founded else youngest:,.7g}")
+        for ago in (numbers["ended_ago"].max(), numbers["ended_ago"].min()):
+            if not max(founded, q.founded) < -ago <= abandoned:
+                self._refuse_deme(p.origin_deme if -ago <= q.founded else p.end_deme, f"ended_ago = {ago:,.7g}")
 
     def _refuse_deme(self, deme: int, when: str) -> None:
         founded, abandoned = self._lifetime(deme)
@@ -242,24 +249,15 @@ class SweepSampler(Sampler):
         )
 
     def _install_numbers(self, numbers: dict[str, np.ndarray], count: int) -> None:
-        q = self._tries
         names = self.model._deme_names or [None]
-        table = np.full((count, sweep_tries.ADVANTAGES + 2 * len(names)), np.nan)
-        table[:, sweep_tries.START] = numbers["start_frequency"]
-        table[:, sweep_tries.RECURRENCE] = numbers["mutation"]
-        if "began_ago" in numbers:
-            table[:, sweep_tries.BEGAN] = numbers["began_ago"]
-            table[:, sweep_tries.LOW] = numbers["end_frequency_low"]
-            table[:, sweep_tries.HIGH] = numbers["end_frequency_high"]
-        else:
-            table[:, sweep_tries.ENDED] = numbers["ended_ago"]
-            table[:, sweep_tries.LOW] = numbers["end_frequency"]
+        # A set end_frequency is the low end of its range.
+        given = {"end_frequency_low": numbers.get("end_frequency")} | numbers
+        columns = [given.get(name, np.full(count, np.nan)) for name in sweep_tries.NUMBERS]
         s = np.column_stack([numbers.get("s", numbers.get(f"s_{name}", np.zeros(count))) for name in names])
         # Beside a partner without the allele, and beside a carrier, as `Fitness` compares genotypes.
         heterozygote = 1 + numbers["h"][:, None] * s
         own, other = np.hstack([heterozygote, 1 + s]), np.hstack([np.ones_like(s), heterozygote])
-        table[:, sweep_tries.ADVANTAGES :] = (own - other) / np.maximum(own, other)
-        q.numbers = table.ravel()
+        self._tries.numbers = np.column_stack([*columns, (own - other) / np.maximum(own, other)]).ravel()
 
     # Drawing
 
@@ -274,24 +272,20 @@ class SweepSampler(Sampler):
         facts = {name: numbers[name] for name in self.sweep._drawn} | {"age": q.ages, "frequency": q.frequencies}
         return super().rows(first, count, report)._replace(of_sweep=facts)
 
-    def _run(self, report: Callable[[int], None] | None) -> None:
-        job = self.job
-        records = self._path, self._lines, self._tries, job
-        while (reason := sweep_tries.advance(*(record.address for record in records))) != kinds.DONE:
-            if reason == GIVES_UP or (reason == allele_path.LACKS_LOG_ROOM and self._is_log_full()):
-                raise InputError(self._why_given_up(is_stalled=reason != GIVES_UP))
-            if reason == allele_path.LACKS_LOG_ROOM:
-                self._widen_log()
-            elif reason == hitchhiking.LACKS_SLOTS:
-                self._widen_slots(2 * self._lines.slot_room)
-            elif reason == hitchhiking.LACKS_ITEMS:
-                job.widen_items(2 * (job.item_room + job.size + 32))
-            elif reason == LACKS_TABLE_ROOM:
-                self._segments.widen()
-            if report is not None:
-                report(job.replicate - job.first)
+    def _draw(self, count: int) -> None:
+        sweep_tries.draw(self._path.address, self._lines.address, self._tries.address, self.job.address, count)
         # The condition has been met, so a long search is now more likely bad luck.
-        self._tries.patience = 4 * MOST_WORK
+        self.job.patience = 4 * MOST_WORK
+
+    def _serve(self, reason: int) -> None:
+        if reason == sweep_tries.GIVES_UP:
+            raise InputError(self._why_given_up(is_stalled=False))
+        if reason == allele_path.LACKS_LOG_ROOM:
+            self._widen_log()
+        elif reason == hitchhiking.LACKS_SLOTS:
+            self._widen_slots(2 * self._lines.line_room)
+        elif reason == LACKS_TABLE_ROOM:
+            self._segments.widen()
 
     def descent(self, replicate: int) -> Descent:
         return self._segments.descent()
@@ -305,11 +299,12 @@ class SweepSampler(Sampler):
         return Trajectory(*columns, exists, self.model._deme_names)
 
     def _why_given_up(self, is_stalled: bool) -> str:
-        q = self._tries
-        numbers = {name: x.item() for name, x in self.numbers(self.job.replicate, 1).items()}
+        q, job = self._tries, self.job
+        replicate = job.first + job.row
+        numbers = {name: x.item() for name, x in self.numbers(replicate, 1).items()}
         unused = [name for name in ("start_frequency", "mutation") if not numbers[name]]
         given = ", ".join(f"{name} = {x:g}" for name, x in numbers.items() if name not in unused)
-        sweep = f"the sweep{f' of replicate {self.job.replicate}' if self._sweep._drawn else ''} ({given})"
+        sweep = f"the sweep{f' of replicate {replicate}' if self._sweep._drawn else ''} ({given})"
         if is_stalled and q.method == sweep_tries.AGE_IS_GIVEN:
             return f"the path of {sweep} has over {_MOST_ENTRIES:,} steps; give a smaller began_ago, or fewer demes"
         if is_stalled:
@@ -326,22 +321,21 @@ class SweepSampler(Sampler):
         if q.method == sweep_tries.MATCHING and not q.has_been_early and q.founded > -np.inf:
             return (
                 f"{sweep} does not fit into the life of its deme, which is founded {-q.founded:,.10g} generations ago: "
-                f"the quickest of {q.tries:,} tries took {q.shortest:,.0f} generations. Give a larger s or a lower "
-                "end_frequency, or let the allele arise in an older deme and name this one as end_deme"
+                f"the quickest of {job.tries:,} tries took {q.shortest:,.0f} generations. Give a larger s or a "
+                "lower end_frequency, or let the allele arise in an older deme and name this one as end_deme"
             )
         remedy = "another began_ago or a wider" if q.method == sweep_tries.AGE_IS_GIVEN else "a lower"
         return (
-            f"{sweep} did not end as asked in {q.tries:,} tries, so selection or the demography all but forbids that; "
+            f"{sweep} did not end as asked in {job.tries:,} tries, so selection or the demography all but forbids that; "
             f"give a larger s, or {remedy} end_frequency"
         )
 
     # Room
 
-    def _is_log_full(self) -> bool:
-        return self._path.log_room >= _MOST_ENTRIES + 8 * self._path.change_count
-
     def _widen_log(self) -> None:
         p = self._path
+        if p.log_room >= _MOST_ENTRIES + 8 * p.change_count:
+            raise InputError(self._why_given_up(is_stalled=True))
         room = max(2 * p.log_room, 4096)
         checks.fits_in_memory("the allele's path", 70 * room, "use fewer demes, or a shorter sweep")
         p.grow(allele_path.ENTRY_COLUMNS, room)
@@ -351,13 +345,13 @@ class SweepSampler(Sampler):
         a = self._lines
         classes = 2 * self._path.demes
         checks.fits_in_memory("the sample's ancestors", room * (100 + 8 * classes), "take fewer, or a shorter genome")
-        members = np.zeros((classes, room), np.int32)
-        if a.slot_room:
-            members[:, : a.slot_room] = a.members.reshape(classes, -1)
+        lines = np.zeros((classes, room), np.int32)
+        if a.line_room:
+            lines[:, : a.line_room] = a.lines.reshape(classes, -1)
         a.grow(hitchhiking.SLOT_COLUMNS, room)
         self.job.widen_slots(room)
         if self.genome is not None:
             self._segments.grow(("head",), room)
-        a.members = members.ravel()
+        a.lines, a.first_line = lines.ravel(), room * np.arange(classes)
         a.sums = np.zeros(2 * room)
-        a.slot_room, a.sums_are_stale = room, True
+        a.line_room = room

@@ -3,6 +3,10 @@
 A sweep that is given its end has an unknown age. Where the demes do not change meanwhile, any path that ends will do,
 and is shifted in time. Otherwise ages are proposed in proportion to the deme's size, and a path is kept if it ends
 within a narrow window. Some pilot paths, which are not kept, show which ages need proposing.
+
+A size only sets the pace of a neutral allele's drift. So in a single deme, the neutral phase of standing variation is
+drawn at the size N(τ) of the time τ at which selection begins, and is then *laid back* over the true history. Alleles
+of one clock first reach their frequency at a rate in proportion to N(origin) / N(τ), which is a path's weight.
 """
 
 import math
@@ -12,22 +16,21 @@ import numpy as np
 from fvagents._support.compiled import inline, kernel, piece
 from fvagents.engines.backward.segments import last_at_most
 from fvagents.engines.samples import allele_path as path
-from fvagents.engines.samples import hitchhiking, standing
-from fvagents.engines.samples.allele_path import GOES_ON, HAS_ENDED, LACKS_LOG_ROOM, TIME_IS_UP, AllelePath, path_at
-from fvagents.engines.samples.hitchhiking import ALL_HAVE_MET, LOG_IS_READ, lines_at
-from fvagents.engines.samples.job import job_at
-from fvagents.engines.samples.replicates import FRESH, GIVES_UP, start_stream
-from fvagents.state import kinds
+from fvagents.engines.samples import hitchhiking
+from fvagents.engines.samples.allele_path import GOES_ON, HAS_ENDED, TIME_IS_UP, AllelePath, path_at
+from fvagents.engines.samples.job import Job, ask, job_at, spend
+from fvagents.engines.samples.replicates import start_stream
 from fvagents.state.random import uniform
-from fvagents.state.record import CoreState, state_at
+from fvagents.state.record import NOBODY, CoreState, state_at
 from fvagents.state.struct import Reals, Struct, lay_out
 
-# The stages of a replicate after FRESH.
-BETWEEN_TRIES, IN_A_TRY, DRIFTING, IN_THE_SWEEP, MAKING_THE_PAST, IN_THE_PAST = range(10, 16)
+#: What Python is told of a condition that is hopeless.
+GIVES_UP = 60
 # How the age is found.
-NO_SWEEP, AGE_IS_GIVEN, SHIFTING, PILOTING, MATCHING = range(5)
+AGE_IS_GIVEN, SHIFTING, PILOTING, MATCHING = range(4)
 #: The columns of `Tries.numbers`. The advantages of `AllelePath` follow, by deme.
-START, LOW, HIGH, BEGAN, ENDED, RECURRENCE, ADVANTAGES = range(7)
+NUMBERS = ("start_frequency", "mutation", "end_frequency_low", "end_frequency_high", "began_ago", "ended_ago")
+START, RECURRENCE, LOW, HIGH, BEGAN, ENDED, ADVANTAGES = range(7)
 
 # The first pilot paths only find the time of the others.
 _ROUGH_PILOTS, _PILOTS = 8, 32
@@ -36,7 +39,7 @@ _WINDOW = 0.006
 #: How far the proposed ages reach beyond the lengths seen, as a share of their range.
 _MARGIN = 0.75
 _MOST_WIDENING = 1000
-_WORK_BETWEEN_BREAKS = 2**23
+_WORK_OF_A_TRY = 8
 
 
 class Tries(Struct):
@@ -52,7 +55,7 @@ class Tries(Struct):
     # When the allele's deme is founded, and when it ends.
     founded: float
     abandoned: float
-    # Above this `start_frequency`, `standing` lays the neutral phase back, and the origin of a try is where that ends.
+    # Above this `start_frequency` the neutral phase is laid back, and the origin of a try is where that ends.
     least_standing: float
     lays_back: int
     #: By row, the largest size so far; and the most by which that exceeds the size.
@@ -85,8 +88,6 @@ class Tries(Struct):
     #: Paths that are still late at this age show that the age has no law.
     most_age: float
 
-    tries: int
-    patience: int
     work_before: int
     sweep_entries: int
 
@@ -95,77 +96,63 @@ tries_at = lay_out(Tries)
 
 
 @kernel
-def advance(allele: int, lines: int, search: int, address: int) -> int:
-    """Go on with the job until it is DONE, or until Python is needed. Returns the reason for stopping."""
+def draw(allele: int, lines: int, search: int, address: int, count: int) -> None:
+    """Fill so many rows of the job."""
     p = path_at(allele)
-    a = lines_at(lines)
+    a = hitchhiking.ancestors_at(lines)
     q = tries_at(search)
     job = job_at(address)
     s = state_at(job.state)
-    p.next_break = p.work + _WORK_BETWEEN_BREAKS
-    while job.replicate < job.last:
-        row = job.replicate - job.first
-        if job.stage == FRESH:
-            start_stream(s, job)
-            _begin_search(p, q, row)
-            job.stage = BETWEEN_TRIES if q.has_sweep else DRIFTING
-        while job.stage == BETWEEN_TRIES or job.stage == IN_A_TRY:
-            ending = GOES_ON
-            if job.stage == BETWEEN_TRIES:
-                if _is_hopeless(p, q):
-                    return GIVES_UP
-                ending = _begin_try(s, p, q)
-                job.stage = IN_A_TRY
-            if ending == GOES_ON:
-                ending = path.go_on(s, p)
-            if ending >= LACKS_LOG_ROOM:
-                return ending
-            job.stage = DRIFTING if _is_kept(p, q, ending) and _has_its_origin(s, p, q) else BETWEEN_TRIES
-        if job.stage == DRIFTING or job.stage == MAKING_THE_PAST:
-            ending = path.go_on(s, p)
-            if ending != TIME_IS_UP:
-                return ending
-            if job.stage == DRIFTING:
-                q.ages[row] = -q.origin
-                q.frequencies[row] = _frequency(p)
-                q.sweep_entries = p.entries
-                hitchhiking.begin(s, p, a, job)
-            a.unread = p.entries
-            a.oldest = 0 if job.stage == DRIFTING else q.sweep_entries
-            a.log_is_whole = job.stage == MAKING_THE_PAST or not q.has_sweep
-            job.stage += 1
-        ending = hitchhiking.go_back(s, p, a, job)
-        if ending == LOG_IS_READ:
+    for row in range(count):
+        job.row = row
+        start_stream(s, job)
+        p.entries = 0
+        p.horizon, p.last_change = 0.0, p.change_count
+        if q.has_sweep:
+            _find_path(s, p, q, job)
+        else:
+            path.begin(p, 0, -np.inf)
+        path.go_on(s, p, job)
+        q.ages[row] = -q.origin
+        q.frequencies[row] = _frequency(p)
+        q.sweep_entries = p.entries
+        hitchhiking.begin(s, p, a, job)
+        if not hitchhiking.go_back(s, p, a, job, 0, not q.has_sweep):
+            # The demes' past before the origin is logged only now that it is needed.
             path.begin(p, 0, -np.inf)
             p.last_change = q.origin_row
-            a.classes_mix, a.sums_are_stale = False, True
-            job.stage = MAKING_THE_PAST
-        elif ending == ALL_HAVE_MET:
-            job.replicate += 1
-            job.stage = FRESH
-        else:
-            return ending
-    return kinds.DONE
-
-
-@inline
-def _is_hopeless(p: AllelePath, q: Tries) -> bool:
-    if q.longest > q.most_age:
-        return True
-    if not (q.has_been_early and q.has_been_late):
-        return p.work - q.work_before > q.patience
-    # Paths on both sides of the window show that one will hit it, unless they miss far more often than by chance.
-    return p.work - q.work_before > 30 * q.patience and q.ends * q.window > 20 * (q.latest - q.earliest)
+            path.go_on(s, p, job)
+            hitchhiking.go_back(s, p, a, job, q.sweep_entries, True)
 
 
 @piece
-def _begin_search(p: AllelePath, q: Tries, row: int) -> None:
-    p.entries = q.tries = q.ends = 0
-    p.horizon, p.last_change = 0.0, p.change_count
-    if not q.has_sweep:
-        path.begin(p, 0, -np.inf)
-        return
-    first = row * (ADVANTAGES + 2 * p.demes)
+def _find_path(s: CoreState, p: AllelePath, q: Tries, job: Job) -> None:
+    _begin_search(p, q, job)
+    while not _is_hopeless(q, job):
+        job.tries += 1
+        spend(job, _WORK_OF_A_TRY)
+        ending = _begin_try(s, p, q)
+        if ending == GOES_ON:
+            ending = path.go_on(s, p, job)
+        if _is_kept(p, q, job, ending) and (not q.lays_back or _lay_back(s, p, q)):
+            return
+    ask(job, GIVES_UP)
+
+
+@inline
+def _is_hopeless(q: Tries, job: Job) -> bool:
+    if q.longest > q.most_age:
+        return True
+    if not (q.has_been_early and q.has_been_late):
+        return job.work - q.work_before > job.patience
+    # Paths on both sides of the window show that one will hit it, unless they miss far more often than by chance.
+    return job.work - q.work_before > 30 * job.patience and q.ends * q.window > 20 * (q.latest - q.earliest)
+
+
+@piece
+def _begin_search(p: AllelePath, q: Tries, job: Job) -> None:
+    job.tries = q.ends = 0
+    first = job.row * (ADVANTAGES + 2 * p.demes)
     p.strongest = 0
     for deme in range(p.demes):
         p.advantage_alone[deme] = q.numbers[first + ADVANTAGES + deme]
@@ -173,7 +160,7 @@ def _begin_search(p: AllelePath, q: Tries, row: int) -> None:
         p.strongest = max(p.strongest, abs(p.advantage_alone[deme]), abs(p.advantage_paired[deme]))
     p.start_frequency, p.mutation = q.numbers[first + START], q.numbers[first + RECURRENCE]
     q.low, q.high, q.end = q.numbers[first + LOW], q.numbers[first + HIGH], -q.numbers[first + ENDED]
-    q.work_before = p.work
+    q.work_before = job.work
     q.has_been_early = q.has_been_late = q.lays_back = False
     q.shortest, q.longest, q.most_age = np.inf, 0.0, np.inf
     if np.isnan(q.end):
@@ -250,11 +237,9 @@ def _begin_try(s: CoreState, p: AllelePath, q: Tries) -> int:
             continue
         if size >= q.heaviest or uniform(s) * q.heaviest < size:
             break
-    q.tries += 1
-    p.work += 8
     path.begin(p, q.origin_row, q.origin)
     p.may_be_lost = True
-    p.is_guided = size > guided_size
+    p.guided_deme = p.origin_deme if size > guided_size else NOBODY
     p.is_outside_time = q.lays_back
     if q.method == MATCHING:
         p.horizon, p.last_change = min(q.end + q.window, 0.0), p.change_count
@@ -264,7 +249,7 @@ def _begin_try(s: CoreState, p: AllelePath, q: Tries) -> int:
 
 
 @piece
-def _is_kept(p: AllelePath, q: Tries, ending: int) -> bool:
+def _is_kept(p: AllelePath, q: Tries, job: Job, ending: int) -> bool:
     """Whether the try meets the condition. If so, it is made ready to go on to the sample."""
     if q.method == AGE_IS_GIVEN:
         return ending == TIME_IS_UP and max(q.low * (1 - 1e-12), 1e-300) <= _frequency(p) <= q.high * (1 + 1e-12)
@@ -279,7 +264,7 @@ def _is_kept(p: AllelePath, q: Tries, ending: int) -> bool:
         # A path that time has cut short is at least so long.
         is_late = q.method == MATCHING and ending == TIME_IS_UP and p.frequency[p.end_deme] > 0
         if ending == HAS_ENDED or is_late:
-            _learn(p, q, length, is_late)
+            _learn(p, q, job, length, is_late)
         return False
     path.end_selection(p)
     p.horizon, p.last_change = 0.0, p.change_count
@@ -287,24 +272,37 @@ def _is_kept(p: AllelePath, q: Tries, ending: int) -> bool:
 
 
 @piece
-def _has_its_origin(s: CoreState, p: AllelePath, q: Tries) -> bool:
-    """Lay a kept path's neutral phase back, if that is still to do. It then stays by the rest of its weight."""
-    if not q.lays_back:
-        return True
-    peak = q.peaks[q.origin_row]
-    q.origin_row = standing.lay_back(p, q.origin_row)
-    q.origin = p.log_time[0]
-    return uniform(s) * peak < p.size_table[q.origin_row]
+def _lay_back(s: CoreState, p: AllelePath, q: Tries) -> bool:
+    """Give a kept path's neutral entries their true times. Returns whether it stays, by the rest of its weight."""
+    row = q.origin_row
+    steady_size, peak = p.size_table[row], q.peaks[row]
+    now = p.log_time[0]
+    later = p.log_time[p.neutral_entries - 1]
+    for j in range(p.neutral_entries - 1, -1, -1):
+        steady_time = later - p.log_time[j]
+        later = p.log_time[j]
+        drift = steady_time / steady_size
+        until = now
+        while row and drift * p.size_table[row] > now - p.change_time[row - 1]:
+            drift -= (now - p.change_time[row - 1]) / p.size_table[row]
+            now = p.change_time[row - 1]
+            row -= 1
+        now -= drift * p.size_table[row]
+        p.log_time[j] = now
+        if j + 1 < p.neutral_entries:
+            p.log_pace[j + 1] = steady_time / (until - now) if until > now else 1.0
+    q.origin, q.origin_row = now, row
+    return uniform(s) * peak < p.size_table[row]
 
 
 @piece
-def _learn(p: AllelePath, q: Tries, length: float, is_late: bool) -> None:
+def _learn(p: AllelePath, q: Tries, job: Job, length: float, is_late: bool) -> None:
     """Widen the proposed ages, if a path that is not kept asks for that."""
     if q.method == PILOTING:
         if q.ends == _ROUGH_PILOTS:
             q.shortest, q.longest, q.selected_time = np.inf, 0.0, 0.0
         q.selected_time += p.now - p.selected_since
-        q.work_before = p.work
+        q.work_before = job.work
     else:
         q.has_been_late |= is_late
         q.has_been_early |= not is_late

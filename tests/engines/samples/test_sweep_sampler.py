@@ -12,7 +12,7 @@ from scipy.linalg import expm
 
 import fvagents as fv
 from fvagents import SelectiveSweep as Sweep
-from fvagents.engines.samples import allele_path, standing, sweep_sampler
+from fvagents.engines.samples import allele_path, sweep_sampler, sweep_tries
 from fvagents.samples.genomes import sampler_of
 from tests.engines.samples.slim_bottleneck import features as features_of_slim
 
@@ -94,10 +94,10 @@ def test_steps_of_the_diffusion_agree_with_every_jump(sweep, monkeypatch):
     assert worst_gap(stepped[[*SHAPE, "segregating_sites"]], jumped[[*SHAPE, "segregating_sites"]]) < 3.3
 
 
-@pytest.mark.parametrize("least", [0.0, np.inf], ids=["laid back", "whole path"])
-def test_an_end_that_is_matched_has_the_law_of_one_that_is_shifted(least, monkeypatch):
+@pytest.mark.parametrize("most_fall", [30, 0], ids=["laid back", "whole path"])
+def test_an_end_that_is_matched_has_the_law_of_one_that_is_shifted(most_fall, monkeypatch):
     """A change to the same size changes nothing, but for how the age is found."""
-    monkeypatch.setattr(standing, "least_frequency", lambda *_: least)
+    monkeypatch.setattr(sweep_sampler, "_MOST_FALL", most_fall)
     sweep = Sweep(0.3, start_frequency=0.1, ended_ago=10)
     matched = fv.sample(5, n=100, sweep=sweep, changes=[fv.At(fv.ago(15), n=100)], replicates=600, rng=1).table
     shifted = fv.sample(5, n=100, sweep=sweep, replicates=10_000, rng=2).table
@@ -129,7 +129,7 @@ def test_the_age_of_standing_variation_after_a_fall_in_size_is_that_of_the_jump_
     assert abs(drawn.mean() - exact) < 0.005 * exact + 2.5 * drawn.sem()
 
 
-# From 250 to 1,500 replicates whose whole paths were matched, with `standing.least_frequency` infinite. By the times of
+# From 250 to 1,500 replicates whose whole paths were matched, with `sweep_sampler._MOST_FALL` at zero. By the times of
 # a bottleneck: the means of the shape, the chance that selection began before its end, and then their standard errors.
 MATCHED = {
     (330, 200): ([504.6, 0.15, 0.9182, 0.072], [6.9, 0.00093, 0.0037, 0.0164]),
