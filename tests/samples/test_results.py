@@ -213,6 +213,22 @@ def test_a_function_with_its_own_randomness_is_noticed():
         samples[0]
 
 
+def test_an_exception_in_a_function_leaves_the_samples_whole():
+    faults = []
+
+    def mutant(old, rng):
+        if faults:
+            raise faults.pop()
+        return rng.random()
+
+    samples = fv.sample(8, n=100, theta=5, mutation=fv.KernelMutation(mutant), replicates=3, rng=1)
+    before = samples[1].to_newick()
+    faults.append(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        samples[1]
+    assert samples[1].to_newick() == before
+
+
 def test_a_genealogy_without_a_population_answers_the_usual_queries():
     samples = draw("time")
     genealogy = samples[2]
@@ -266,10 +282,11 @@ def test_a_harmful_mutant_is_sampled_early_and_refused_when_it_cannot_have_laste
         fv.sample(50, **model, until=1)
 
 
-def test_a_condition_that_is_never_met_is_given_up(monkeypatch):
+@pytest.mark.parametrize("mutation", [fv.Stepwise(), fv.KernelMutation(lambda old, rng: 0)])
+def test_a_condition_that_is_never_met_is_given_up(mutation, monkeypatch):
     monkeypatch.setattr(survival, "PATIENCE", 10**5)
     with pytest.raises(fv.InputError, match="impossible or very rare"):
-        fv.sample(5, n=100, theta=1, mutation=fv.Stepwise(), surviving=1000)
+        fv.sample(5, n=100, theta=1, mutation=mutation, surviving=1000)
 
 
 @pytest.mark.parametrize(

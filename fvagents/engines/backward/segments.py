@@ -21,6 +21,8 @@ from fvagents.state.struct import Codes, Indices, Reals, Struct, lay_out
 LACKS_TABLE_ROOM = -1
 MOST_CROSSOVERS = 10**5
 _TABLE_BYTES = 60
+#: This segment holds no bases. It stands before a list that is being cut or built.
+_BEFORE = 0
 _EDGE_COLUMNS = ("edge_left", "edge_right", "edge_parent", "edge_child")
 
 
@@ -163,7 +165,8 @@ def last_at_most(in_order: np.ndarray, first: int, count: int, x: float) -> int:
 @inline
 def clear(m: Segments) -> None:
     """Leave nothing but the samples' nodes. Their ages move by a rounding where one is the parent of another."""
-    m.live = m.used = m.edges = 0
+    m.live = m.edges = 0
+    m.used = _BEFORE + 1
     m.spare = NOBODY
     m.nodes = m.samples
     for node in range(m.samples):
@@ -191,23 +194,22 @@ def extent(m: Segments, slot: int) -> tuple[int, int]:
 @piece
 def split(m: Segments, first: int, link: int) -> tuple[int, int]:
     """The lists of the bases before a link, and after it."""
-    last, after = NOBODY, first
+    m.next[_BEFORE] = after = first
+    last = _BEFORE
     while after != NOBODY and m.right[after] <= link:
         last, after = after, m.next[after]
     if after != NOBODY and m.left[after] < link:
         last = after
         after = _new(m, link, m.right[after], m.node[after], m.heirs[after])
         m.right[last], m.next[after] = link, m.next[last]
-    if last == NOBODY:
-        return NOBODY, after
     m.next[last] = NOBODY
-    return first, after
+    return m.next[_BEFORE], after
 
 
 @piece
 def join(m: Segments, one: int, other: int, node: int, age: float, deme: int) -> int:
     """Merge two lists. Where both hold a base they meet in the node, which is made if none is given."""
-    first = last = NOBODY
+    last = _BEFORE
     while one != NOBODY and other != NOBODY:
         if m.left[other] < m.left[one]:
             one, other = other, one
@@ -228,20 +230,14 @@ def join(m: Segments, one: int, other: int, node: int, age: float, deme: int) ->
             one, other = _hang(m, one, node, right), _hang(m, other, node, right)
             if heirs == m.samples:
                 continue
-            if last != NOBODY and m.right[last] == left and m.node[last] == node and m.heirs[last] == heirs:
+            if m.right[last] == left and m.node[last] == node and m.heirs[last] == heirs:
                 m.right[last] = right
                 continue
             part = _new(m, left, right, node, heirs)
-        if last == NOBODY:
-            first = part
-        else:
-            m.next[last] = part
+        m.next[last] = part
         last = part
-    rest = other if one == NOBODY else one
-    if last == NOBODY:
-        return rest
-    m.next[last] = rest
-    return first
+    m.next[last] = other if one == NOBODY else one
+    return m.next[_BEFORE]
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from fvagents.engines.answers import draw_fresh_codes
 from fvagents.engines.backward import graph_start, leap, tracing
 from fvagents.engines.engine import Engine
 from fvagents.engines.forward import demes, events
-from fvagents.forces.mutation import draw_mutant
+from fvagents.forces.mutation import InfiniteAlleles, draw_mutant
+from fvagents.model.changes import NEW_TYPE
+from fvagents.model.description import Model
 from fvagents.model.initial import is_by_deme
 from fvagents.policies.base import moran_rates
 from fvagents.policies.graph.policy import OnGraph
@@ -62,6 +64,27 @@ def counts_of(engine: Engine, initial: Any) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(allele_of)
     engine.codebook.check_codes(codes, "initial")
     return codes[counts > 0], counts[counts > 0]
+
+
+def by_deme(model: Model) -> list[Any]:
+    """What `initial` gives each deme: counts, its own types, or None. Counts of the whole go to every deme."""
+    initial: Any = model.initial
+    sizes = model._structure.sizes if initial is None else model._at_start.sizes
+    if model.demes and is_by_deme(initial):
+        return [initial.get(name, ()) for name in model.demes]
+    if initial is None or isinstance(initial, Mapping):
+        return [initial] * len(sizes)
+    return [initial[last - size : last] for size, last in zip(sizes, sizes.cumsum(), strict=True)]
+
+
+def types_in(given: Any, model: Model) -> Iterable[Any]:
+    """The types that a deme with this start is known to have, or may."""
+    if given is None:
+        is_new = model._root_is_drawn and isinstance(model.mutation, InfiniteAlleles) and not model.mutation._calls_user
+        return [NEW_TYPE] if is_new else []
+    if isinstance(given, Mapping):
+        return [of_type for of_type, count in given.items() if count]
+    return given.tolist() if getattr(given, "ndim", 0) == 1 else given
 
 
 def _as_given(engine: Engine, initial: Any, scatters: bool) -> tuple[np.ndarray, np.ndarray]:

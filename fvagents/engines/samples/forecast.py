@@ -63,8 +63,7 @@ def _forecast(state: int, address: int, new_lines: np.ndarray, is_bound: bool) -
     """
     s = state_at(state)
     tr = trace_at(address)
-    lines = np.zeros(tr.change_count + tr.demes)
-    growth = np.zeros(tr.change_count + tr.demes)
+    lines, growth = np.zeros((2, tr.change_count + tr.demes))
     means, moved = np.zeros(tr.demes), np.zeros(tr.demes)
     go_to_end(tr)
     now, events, grown = tr.end, 0.0, 0.0
@@ -83,9 +82,7 @@ def _forecast(state: int, address: int, new_lines: np.ndarray, is_bound: bool) -
         if c < 0 or tr.change_time[c] < 0:
             break
         growth[c] = grown
-        for deme in range(tr.demes):
-            if tr.change_deme[c] == deme or tr.change_deme[c] == ANYWHERE:
-                lines[c] = max(lines[c], means[deme])
+        lines[c] = means.max() if tr.change_deme[c] == ANYWHERE else means[tr.change_deme[c]]
         _undo(s, tr, c, means, moved)
     for deme in range(tr.demes):
         lines[tr.change_count + deme], growth[tr.change_count + deme] = means[deme], grown

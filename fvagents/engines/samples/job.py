@@ -123,6 +123,7 @@ class Job(Struct):
     item_deme: Indices
 
     def __init__(self) -> None:
+        self.next_pause = _WORK_BETWEEN_PAUSES
         self.below, self.item_of, self.cell, self.open_entry = np.zeros((4, 1), np.int32)
         self.item_parent, self.item_deme = np.zeros((2, 1), np.int32)
         self.item_time, self.item_kind, self.item_code = (np.zeros(1, kind) for kind in (float, np.int8, np.int64))

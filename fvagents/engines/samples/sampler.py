@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -24,12 +24,11 @@ from fvagents.engines.samples.replicates import FEW_TYPES, MEMO_SIZE, WINDOW
 from fvagents.forces import brownian, weights
 from fvagents.forces.fitness import Fitness
 from fvagents.forces.genome import Genome
-from fvagents.forces.mutation import InfiniteAlleles, MatrixMutation
+from fvagents.forces.mutation import MatrixMutation
 from fvagents.forces.recombination import RecombinationState
 from fvagents.model import units
-from fvagents.model.changes import NEW_TYPE, Timetable, check_types_listed
+from fvagents.model.changes import Timetable, check_types_listed
 from fvagents.model.description import Model
-from fvagents.model.initial import is_by_deme
 from fvagents.model.selective_sweep import SelectiveSweep
 from fvagents.model.structure import SET_FORCES, TAKE, Structure, changes_of, in_order
 from fvagents.model.units import Time
@@ -165,12 +164,12 @@ class Sampler:
         engine, job, model = self.engine, self.job, self.model
         self._install_trace(draws, structure, end)
         self._narrow_genotypes()
-        starts = _starts_by_deme(model)
+        starts = start.by_deme(model)
         if model.initial is None:
             self._install_root()
         self._install_pools(draws, starts)
         self._check_tables()
-        check_types_listed(model, Timetable(model.changes).coming(end), lambda deme: _types_in(starts[deme], model))
+        check_types_listed(model, Timetable(model.changes).coming(end), lambda d: start.types_in(starts[d], model))
         if self.genome is not None:
             self._install_genome(self.genome)
         self._reserve_room()
@@ -224,10 +223,8 @@ class Sampler:
                 columns = table[:, table.any(axis=0)]
                 low = (columns.min(axis=0) / columns.max(axis=0)).min()
                 w = self.engine.weights[number]
-                w.low = low
-                w.high = 2 - low
-                tr.g_low[tr.selection == number] = low
-                tr.g_high[tr.selection == number] = 2 - low
+                w.low = tr.g_low[tr.selection == number] = low
+                w.high = tr.g_high[tr.selection == number] = 2 - low
 
     def _install_root(self) -> None:
         job, model, mutation = self.job, self.model, self.model.mutation
@@ -291,7 +288,7 @@ class Sampler:
         model, tr = self.model, self.tracer.trace
         if model.mutation._type_count is not None or self.engine.codebook.limits is None:
             return
-        if self.job.has_past and self.job.root_mutates:
+        if self.job.root_mutates:
             raise InputError(
                 f"this model's types are the whole numbers 0 to {self.engine.codebook.limits[1] - 1}, but the default "
                 f"start would give it others; give initial, such as {{0: {model.n}}}, or use FiniteAlleles"
@@ -411,7 +408,13 @@ class Sampler:
     def _serve(self, reason: int) -> None:
         """Do what compiled code asks for."""
         engine, job = self.engine, self.job
-        if reason in answers.BY_REASON:
+        if reason == kinds.PAUSED:
+            if 0 < job.patience < job.work:
+                raise InputError(
+                    f"surviving={self.surviving!r:.200} was not met in {job.tries:,} tries, so it is impossible or "
+                    "very rare; take a larger or an earlier sample, or start with more of that type"
+                )
+        elif reason in answers.BY_REASON:
             if self._answering != job.row:
                 self._answering = job.row
                 engine.turn_to(int.from_bytes(random.derive(self.seed, f"samples/{job.first + job.row}", 16)))
@@ -423,16 +426,11 @@ class Sampler:
                 readings.ASKER.reset(token)
             if engine.read:
                 readings.take_in(engine)
-        elif reason != kinds.PAUSED:
+        else:
             with self._refusing(2 * self.tracer.trace.event_room):
                 self.tracer.make_room(reason)
             self._follow_room()
             self._answering = None
-        elif 0 < job.patience < job.work:
-            raise InputError(
-                f"surviving={self.surviving!r:.200} was not met in {job.tries:,} tries, so it is impossible or "
-                "very rare; take a larger or an earlier sample, or start with more of that type"
-            )
 
     def _forget_types(self) -> None:
         """Drop the types that only the traces of finished replicates had, once they outnumber the others."""
@@ -446,24 +444,3 @@ class Sampler:
         self.engine.codebook.hold(self._lasting_types | boxed)
         # Weights are remembered by code, so the last code must not go to another type.
         self.engine.codebook.next_boxed += 1
-
-
-def _starts_by_deme(model: Model) -> list[Any]:
-    """What `initial` gives each deme: counts, its own types, or None. Counts of the whole go to every deme."""
-    initial: Any = model.initial
-    sizes = model._structure.sizes if initial is None else model._at_start.sizes
-    if model.demes and is_by_deme(initial):
-        return [initial.get(name, ()) for name in model.demes]
-    if initial is None or isinstance(initial, Mapping):
-        return [initial] * len(sizes)
-    return [initial[last - size : last] for size, last in zip(sizes, sizes.cumsum(), strict=True)]
-
-
-def _types_in(given: Any, model: Model) -> Iterable[Any]:
-    """The types that a deme with this start is known to have, or may."""
-    if given is None:
-        is_new = model._root_is_drawn and isinstance(model.mutation, InfiniteAlleles) and not model.mutation._calls_user
-        return [NEW_TYPE] if is_new else []
-    if isinstance(given, Mapping):
-        return [of_type for of_type, count in given.items() if count]
-    return given.tolist() if getattr(given, "ndim", 0) == 1 else given

@@ -74,7 +74,7 @@ def introductions(structure: Structure) -> Iterator[tuple[int, dict[int, int]]]:
 
 def _check_hope(job: Job, model: Model, of_type: Any, carriers: int) -> None:
     """Refuse a type so unlikely to be left in the population that patience would surely run out."""
-    if (job.has_past and job.root_mutates) or not any(stage.selection or stage.theta for stage in model._stages):
+    if job.root_mutates or not any(stage.selection or stage.theta for stage in model._stages):
         return
     initial: Any = model.initial
     if initial is None:
@@ -97,8 +97,6 @@ def _arises_by_itself(job: Job, model: Model, tracer: Tracer) -> bool:
     code, tr = job.survivor, tracer.trace
     if tr.rho.any() or (tr.theta.any() and model.mutation._can_give(code)):
         return True
-    if not job.has_past:
-        return False
     if job.root_mutates:
         return model.mutation._can_give(code)
     return 0 <= code < job.root_width and np.diff(job.root_chances, prepend=0)[code] > 0

@@ -250,9 +250,10 @@ class SweepSampler(Sampler):
 
     def _install_numbers(self, numbers: dict[str, np.ndarray], count: int) -> None:
         names = self.model._deme_names or [None]
+        unset = np.full(count, np.nan)
         # A set end_frequency is the low end of its range.
-        given = {"end_frequency_low": numbers.get("end_frequency")} | numbers
-        columns = [given.get(name, np.full(count, np.nan)) for name in sweep_tries.NUMBERS]
+        given = {"end_frequency_low": numbers.get("end_frequency", unset)} | numbers
+        columns = [given.get(name, unset) for name in sweep_tries.NUMBERS]
         s = np.column_stack([numbers.get("s", numbers.get(f"s_{name}", np.zeros(count))) for name in names])
         # Beside a partner without the allele, and beside a carrier, as `Fitness` compares genotypes.
         heterozygote = 1 + numbers["h"][:, None] * s
@@ -326,8 +327,8 @@ class SweepSampler(Sampler):
             )
         remedy = "another began_ago or a wider" if q.method == sweep_tries.AGE_IS_GIVEN else "a lower"
         return (
-            f"{sweep} did not end as asked in {job.tries:,} tries, so selection or the demography all but forbids that; "
-            f"give a larger s, or {remedy} end_frequency"
+            f"{sweep} did not end as asked in {job.tries:,} tries, so selection or the demography all but forbids "
+            f"that; give a larger s, or {remedy} end_frequency"
         )
 
     # Room

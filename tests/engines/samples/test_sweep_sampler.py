@@ -13,6 +13,7 @@ from scipy.linalg import expm
 import fvagents as fv
 from fvagents import SelectiveSweep as Sweep
 from fvagents.engines.samples import allele_path, sweep_sampler, sweep_tries
+from fvagents.engines.samples.job import Job
 from fvagents.samples.genomes import sampler_of
 from tests.engines.samples.slim_bottleneck import features as features_of_slim
 
@@ -381,6 +382,37 @@ def test_bad_sweeps_are_refused(settings, message, monkeypatch):
     monkeypatch.setattr(sweep_sampler, "_MOST_ENTRIES", 10**5)
     with pytest.raises(fv.InputError, match=message):
         fv.sample({"a": 2}, demography=two_demes(), sweep=Sweep(**settings), rng=1)
+
+
+BOTH_SIDES = {"has_been_early": True, "has_been_late": True}
+
+
+@pytest.mark.parametrize(
+    ("seen", "work", "is_hopeless"),
+    [
+        ({}, 100, False),
+        ({}, 101, True),
+        ({"has_been_early": True}, 101, True),
+        ({"has_been_late": True}, 101, True),
+        # One path in 100 that end should hit the window, and 20 times as many may miss.
+        (BOTH_SIDES | {"ends": 2000}, 10**9, False),
+        (BOTH_SIDES | {"ends": 2001}, 3000, False),
+        (BOTH_SIDES | {"ends": 2001}, 3001, True),
+        (BOTH_SIDES | {"longest": 1001}, 0, True),
+    ],
+)
+def test_a_search_is_given_up_soon_unless_paths_end_on_both_sides_of_the_window(seen, work, is_hopeless):
+    tries = sweep_tries.Tries(earliest=-300, latest=-100, window=2, most_age=1000, work_before=5000, **seen)
+    job = Job()
+    job.work, job.patience = 5000 + work, 100
+    assert sweep_tries._is_hopeless.py_func(tries, job) == is_hopeless
+
+
+def test_a_slow_search_that_can_succeed_outlasts_its_patience(monkeypatch):
+    monkeypatch.setattr(sweep_sampler, "MOST_WORK", 50_000)
+    changes = [fv.At(fv.ago(330), n=600), fv.At(fv.ago(200), n=1800)]
+    sampler = fv.sample(2, n=1800, changes=changes, sweep=Sweep(0.05), rng=1)._sampler
+    assert sampler.job.work - sampler._tries.work_before > sweep_sampler.MOST_WORK
 
 
 @pytest.mark.parametrize(
