@@ -197,16 +197,17 @@ def _pass_stretch(s: CoreState, g: Linkage, m: Segments, j: int) -> None:
         if victim != parent:
             _hold(g, victim, _NONE, False)
         _add(g, parent, d.event_detail[j], stretch, is_typed)
-    elif kind == kinds.SAMPLING:
-        _add(g, victim, d.event_deme[j], (0, m.length), True)
+    elif kinds.among(kind, kinds.THINNED_EVENTS):
+        if kind != kinds.URN_DRAW:
+            is_typed = is_typed or stretch != _NONE
+            _add(g, victim, d.event_deme[j], stretch, is_typed)
+            _add(g, parent, d.event_deme[j], stretch, is_typed)
+        if s.partners[j] != NOBODY:
+            _add(g, s.partners[j], d.event_deme[j], _NONE, is_typed)
     elif kind == kinds.RECOMBINATION:
         _add(g, parent, d.event_deme[j], _NONE, is_typed)
-    elif kind == kinds.CANDIDATE or kind == kinds.NET_CANDIDATE:
-        is_typed = is_typed or stretch != _NONE
-        _add(g, victim, d.event_deme[j], stretch, is_typed)
-        _add(g, parent, d.event_deme[j], stretch, is_typed)
-    if kinds.among(kind, kinds.THINNED_EVENTS) and s.partners[j] != NOBODY:
-        _add(g, s.partners[j], d.event_deme[j], _NONE, is_typed)
+    elif kind == kinds.SAMPLING:
+        _add(g, victim, d.event_deme[j], (0, m.length), True)
 
 
 @piece
@@ -256,8 +257,9 @@ def _stretch(low: int, high: int) -> Stretch:
 
 @inline
 def _add(g: Linkage, slot: int, deme: int, stretch: Stretch, is_typed: int) -> None:
-    g.home[slot] = deme
-    _hold(g, slot, (min(g.low[slot], stretch[0]), max(g.high[slot], stretch[1])), g.is_typed[slot] | is_typed)
+    g.home[slot], g.low[slot], g.high[slot] = deme, min(g.low[slot], stretch[0]), max(g.high[slot], stretch[1])
+    g.typed_count += is_typed > g.is_typed[slot]
+    g.is_typed[slot] |= is_typed
 
 
 @inline

@@ -270,7 +270,7 @@ def _note_weight(s: CoreState, job: Job) -> None:
         job.weights[place] = weight(s, s.victim, s.parent, s.partner, 0)
 
 
-@inline
+@piece
 def _play_special(s: CoreState, job: Job, j: int, kind: int) -> None:
     schedule.begin_event(s)
     if kinds.among(kind, kinds.THINNED_EVENTS):
