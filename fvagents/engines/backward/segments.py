@@ -14,7 +14,7 @@ from fvagents._support.compiled import inline, piece
 from fvagents._support.errors import InputError
 from fvagents.forces.genome import Genome
 from fvagents.model.description import Model
-from fvagents.state.machine import either
+from fvagents.state.machine import bisect
 from fvagents.state.record import NOBODY
 from fvagents.state.struct import Codes, Indices, Reals, Struct, lay_out
 
@@ -140,26 +140,16 @@ segments_at = lay_out(Segments)
 @inline
 def mass_at(m: Segments, link: int) -> float:
     """The rate of all links before this one."""
-    i = last_at_most(m.position, 0, m.pieces, link)
+    i = bisect(m.position, 1, m.pieces, link)
     return m.mass[i] + (link - m.position[i]) * m.rate[i]
 
 
 @inline
 def link_at(m: Segments, mass: float, low: int, high: int) -> int:
     """The inverse of `mass_at`, kept among the links from `low` up to `high` whatever the rounding."""
-    i = last_at_most(m.mass, 0, m.pieces, mass)
+    i = bisect(m.mass, 1, m.pieces, mass)
     link = m.position[i] + (mass - m.mass[i]) / max(m.rate[i], 1e-300)
     return int(min(max(link, low + 1), high - 1))
-
-
-@inline
-def last_at_most(in_order: np.ndarray, first: int, count: int, x: float) -> int:
-    """The place of the last of so many values that is at most x. The first is taken to be, and is not read."""
-    while count > 1:
-        half = count // 2
-        first = either(in_order[first + half] > x, first, first + half)
-        count -= half
-    return first
 
 
 @inline

@@ -9,7 +9,6 @@ import numpy as np
 from numpy import uint64
 
 from fvagents._support.compiled import inline, kernel, piece
-from fvagents.engines.backward.segments import last_at_most
 from fvagents.engines.backward.trace import TRACED, Trace, slot_of, trace_at, trace_back
 from fvagents.engines.forward.deme_events import use_selection
 from fvagents.engines.samples.job import Job, ask, begin_branch, count_mutation, job_at, join_branches, mark, spend
@@ -19,7 +18,7 @@ from fvagents.model.structure import INTRODUCE, INTRODUCE_ON_A_LINE
 from fvagents.state import kinds, schedule
 from fvagents.state.alleles import GOLDEN
 from fvagents.state.demes import demes_at
-from fvagents.state.machine import call, either, is_set, rarely, unaliased
+from fvagents.state.machine import bisect, call, either, is_set, rarely, unaliased
 from fvagents.state.random import LANES, below, draw_from_part, fill_words, to_uniform, uniform
 from fvagents.state.record import NO_CODE, NOBODY, CoreState, state_at
 
@@ -135,7 +134,7 @@ def _take_member(s: CoreState, job: Job, pool: int) -> int:
     first, last = job.pool_first[pool], job.pool_first[pool + 1]
     while True:
         member = job.class_first[first] + below(s, job.class_first[last] - job.class_first[first])
-        its_class = last_at_most(job.class_first, first, last - first, member)
+        its_class = first + bisect(job.class_first, first + 1, last - first, member)
         if member - job.class_first[its_class] >= job.class_taken[its_class]:
             job.class_taken[its_class] += 1
             return its_class

@@ -14,12 +14,12 @@ import math
 import numpy as np
 
 from fvagents._support.compiled import inline, kernel, piece
-from fvagents.engines.backward.segments import last_at_most
 from fvagents.engines.samples import allele_path as path
 from fvagents.engines.samples import hitchhiking
 from fvagents.engines.samples.allele_path import GOES_ON, HAS_ENDED, TIME_IS_UP, AllelePath, path_at
 from fvagents.engines.samples.job import Job, ask, job_at, spend
 from fvagents.engines.samples.replicates import start_stream
+from fvagents.state.machine import bisect
 from fvagents.state.random import uniform
 from fvagents.state.record import NOBODY, CoreState, state_at
 from fvagents.state.struct import Reals, Struct, lay_out
@@ -182,7 +182,7 @@ def _begin_search(p: AllelePath, q: Tries, job: Job) -> None:
 @inline
 def _changes_by(p: AllelePath, time: float) -> int:
     """The number of changes up to this time, and at it."""
-    return 1 + last_at_most(p.change_time, -1, p.change_count + 1, time)
+    return bisect(p.change_time, 0, p.change_count + 1, time)
 
 
 @inline
