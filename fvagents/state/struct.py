@@ -74,9 +74,7 @@ class Struct(ctypes.Structure):
     #: What a snapshot puts before the names of the stored fields.
     prefix: ClassVar[str] = ""
 
-    @property
-    def address(self) -> int:
-        return ctypes.addressof(self)
+    address = property(ctypes.addressof)
 
     def has(self, name: str) -> bool:
         """Whether the named array has been given."""
