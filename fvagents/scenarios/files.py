@@ -94,11 +94,11 @@ def read_entries(
 def _with_edges(graph: dict[str, Any], report: Callable[[str], object]) -> dict[str, Any]:
     from fvagents.tables.edge_lists import OPTIONS, read_edge_list
 
-    found = read_edge_list(**{key: value for key, value in graph.items() if key in OPTIONS})
-    report(f"Read {graph['file']} as {found.source}")
+    edges, directed, source = read_edge_list(**{key: value for key, value in graph.items() if key in OPTIONS})
+    report(f"Read {graph['file']} as {source}")
     others = {key: value for key, value in graph.items() if key not in OPTIONS}
-    edges = [edge[:2] if edge[2] == 1 else edge for edge in found.edges]
-    return others | ({"directed": True} if found.directed else {}) | {"edges": edges}
+    edges = [edge[:2] if edge[2] == 1 else edge for edge in edges]
+    return others | ({"directed": True} if directed else {}) | {"edges": edges}
 
 
 def _at_edge_lists(entry: Any, change: Callable[[dict[str, Any]], dict[str, Any]], key: str = "") -> Any:

@@ -1,7 +1,4 @@
-"""From a user's file to rows under their headings, for the readers of counts, of time series and of edge lists.
-
-`cells` splits a file into a grid. `DataTable` finds the titles, the comments, the header and the data in that grid.
-"""
+"""From a user's file to rows under their headings, for the readers of counts, of time series and of edge lists."""
 
 import re
 import unicodedata
@@ -19,8 +16,6 @@ MISSING = re.compile(r"(?i)#?n/?a|n\.[ad]\.|nan|null|none|[-–—?.]+|\./\.")
 NO_NUMBER = re.compile(MISSING.pattern + r"|[-+]?inf(inity)?|#[a-z/0]+[!?]|[<>~≥≤] ?\d+")
 _COMMENT = re.compile(r"#+ |##|```|sep=.?$")
 _DETAIL = re.compile(r"(?i)(rows|records|entries|edges|nodes|version|(exported|created|generated)( \w+)?):?")
-_MOST_TITLES = 100
-_MOST_COUNT = 10**12
 
 
 class DataTable:
@@ -31,7 +26,6 @@ class DataTable:
         header, titles: The place of the header or None, and those of the titles and comments.
         names: Each column's heading, which may be empty.
         used, numeric, textual: The columns that hold anything, mostly numbers, and mostly text.
-        dropped: The columns that `select` is to empty.
         notes: What the reader assumed or left out, in words.
     """
 
@@ -40,7 +34,6 @@ class DataTable:
         self.cells = cells
         self._asked = {name for name in asked if not (name.isdecimal() and int(name[:9]) <= cells.codes.shape[1])}
         self.notes: list[str] = []
-        self.dropped: list[int] = []
         self._filled = np.count_nonzero(cells.codes, axis=1)
         self._is_comment = cells.matching(cells.codes[:, 0], _COMMENT.match)
         written = np.flatnonzero(self._filled)
@@ -50,13 +43,11 @@ class DataTable:
             raise InputError(f"the header is given as row {header}, which is empty" if header else "it is empty")
         # Titles would blur the picture, so the lower half shows what data look like.
         self._classify_columns(cells.codes[self.rows[len(self.rows) // 2 :]])
-        top = [row for row in written[written <= self.rows[:_MOST_TITLES][-1]].tolist() if not self._is_title(row)]
-        if header is None:
-            first = next(filter(self._is_data, top), len(cells.codes))
-            self.header = self._find_header(top, first)
-        else:
-            first = min(top, default=0)
-            self.header = header - 1 if header else None
+        is_lone = (self._filled == 1) & (cells.codes[:, self.used[0]] > 0) & (len(self.used) > 1)  # as a title is
+        top = [r for r in written[written <= self.rows[:100][-1]].tolist() if not is_lone[r] or self._has_number(r)]
+        first = next(filter(self._is_data, top), len(cells.codes)) if header is None else min(top, default=0)
+        given = header - 1 if header else None
+        self.header = self._find_header(top, first) if header is None else given
         start = first if self.header is None else self.header + 1
         self.titles = [row for row in written[(written < start) | self._is_comment[written]] if row != self.header]
         is_data = self.rows >= start
@@ -65,54 +56,42 @@ class DataTable:
             is_data &= (cells.codes[self.rows] != cells.codes[self.header]).any(axis=1)
         self.select(is_data)
         self._name_columns()
-        if header is None:
-            self._check_for_details()
 
     def is_header(self, texts: list[str]) -> bool:
         """Whether a row's words are familiar as headings."""
         raise NotImplementedError
 
-    def heads_the_rest(self, row: int) -> bool:
-        """Whether a first row that looks like the data is a header all the same. It may raise `header_doubt`."""
+    def may_head(self, row: int) -> bool:
+        """Whether a first row that looks like the data may be a header all the same, so that the user is asked."""
         raise NotImplementedError
 
-    def header_doubt(self, row: int) -> Doubt:
-        """The question whether a row is the header."""
-        return Doubt(f"row {row + 1} may be a header or the first row of data", {"header": row + 1}, {"header": 0})
+    def header_doubt(self, row: int, **as_data: Any) -> Doubt:
+        return Doubt(f"row {row + 1} may be a header, or data", {"header": row + 1}, {"header": 0, **as_data})
 
     def _find_header(self, top: list[int], first: int) -> int | None:
         """The header among the top rows, given the first of them that looks like data."""
-        familiar = [row for row in top if self._is_familiar(row)]
-        plain = [row for row in top if self.numeric and not self._is_comment[row]]
-        above = sorted(row for row in {*familiar, *plain} if row < first)
-        full = [row for row in above if self._filled[row] >= len(self.used) - 1]
+        familiar = [*filter(self._is_familiar, top)]
+        above = [row for row in top if row < first and (row in familiar or (self.numeric and row in self.rows))]
         # Details of an export, such as "Rows, 120", look like data, and so does any row above a table of text.
-        if not set(full) & set(familiar):
-            for row in familiar:
-                if first <= row < first + 20 and self._stands_apart(row):
-                    return row
-        if not full and first < self.rows[-1] and self.heads_the_rest(first):
-            return first
+        below = [row for row in familiar if first <= row < first + 20 and self._stands_apart(row)]
         # Of rows that are as likely, the first after a gap: a faulty row of data below it is then refused, not lost.
         gap = max((row for row in above if row - 1 not in above), default=0)
-        ranks = {row: (min(self._filled[row], len(self.used)), row in familiar, row >= gap) for row in above}
-        return max(above, key=ranks.__getitem__, default=None)
-
-    def _check_for_details(self) -> None:
-        """Refuse rows such as "Records, 120" above a gap, if no familiar header shows whether they are data."""
-        if self.header is not None and self._is_familiar(self.header):
-            return
-        for row in self.rows[np.flatnonzero(np.diff(self.rows[:10]) > 1)[:1]] if len(self.used) > 1 else ():
-            if any(_DETAIL.fullmatch(self.cells.row(above)[self.used[0]]) for above in range(row + 1)):
-                raise InputError(
-                    f"the rows up to {row + 1} may be details of an export, or data; "
-                    "remove them, or else the empty row below them"
-                )
-
-    def _is_title(self, row: int) -> bool:
-        """Whether a row is a lone cell at the left of a wider table."""
-        is_lone = self._filled[row] == 1 < len(self.used) and self.cells.codes[row, self.used[0]]
-        return bool(is_lone) and not self._has_number(row)
+        ranks = {row: (min(self._filled[row], len(self.used)), row in familiar, row >= gap) for row in above + below}
+        header = max(ranks, key=ranks.__getitem__, default=None)
+        if (header is None or self._filled[header] < len(self.used) - 1) and first < self.rows[-1]:
+            # Sites and times are often numbers, and a program leaves the corner above them blank.
+            corner, *rest = self.cells.row(first)[self.used]
+            is_cornered = self.is_header([corner]) if corner else self.used[0] in self.textual or rest[:1] == ["0"]
+            is_named = self._asked.intersection(rest) or (is_cornered and (len(rest) > 1 or not corner))
+            if is_named and self.numeric and all(rest) and len(set(rest)) == len(rest):
+                return first
+            if self.may_head(first):
+                raise self.header_doubt(first)
+        ends = self.rows[np.flatnonzero(np.diff(self.rows[:10]) > 1)]
+        for row in ends[ends >= first][:1] if header not in familiar and len(self.used) > 1 else ():
+            if self.cells.matching(self.cells.codes[: row + 1, self.used[0]], _DETAIL.fullmatch).any():
+                raise InputError(f"the rows up to {row + 1} may be details of an export; remove them, or the gap below")
+        return header
 
     def _is_data(self, row: int) -> bool:
         """Whether a row has a number where the others have, or is like them except for a spoilt one."""
@@ -136,20 +115,18 @@ class DataTable:
         return not is_remark and (bool(self._asked.intersection(texts)) or self.is_header(texts))
 
     def _stands_apart(self, row: int) -> bool:
-        """Whether a row without numbers follows a gap, narrower rows or a phrase or two, and has labels of its own."""
+        """Whether a full row without numbers follows a gap, narrower rows or a phrase, and has labels of its own."""
         if self._has_number(row) or (self.numeric and (self._filled[row] < len(self.used) or row == self.rows[-1])):
             return False
-        follows_gap = row == 0 or not self._filled[row - 1] or self._is_comment[row - 1]
-        follows_phrases = row < 3 and all(" " in self.cells.row(title)[self.used[0]] for title in range(row))
-        is_apart = follows_gap or (self._filled[row] > self._filled[:row].max() if self.numeric else follows_phrases)
+        follows_phrase = row < 3 and not self.numeric and " " in self.cells.row(row - 1)[self.used[0]]
+        is_apart = row - 1 not in self.rows or follows_phrase or self._filled[row] > self._filled[:row].max()
         return is_apart and not self._comes_again(row)
 
     def _comes_again(self, row: int) -> bool:
         """Whether one of a row's labels is in a later row, copies of a whole header aside."""
         labels = self.cells.codes[row, self.textual]
         later = self.cells.codes[self.rows[self.rows > row]]
-        if len(self.used) > 1:
-            later = later[(later != self.cells.codes[row]).any(axis=1)]
+        later = later[(later != self.cells.codes[row]).any(axis=1) | (len(self.used) == 1)]
         return bool(np.isin(later[:, self.textual], labels[labels > 0]).any())
 
     def _name_columns(self) -> None:
@@ -176,21 +153,17 @@ class DataTable:
         self.textual = [column for column in self.used if numbers[column] < words[column]]
 
     def select(self, is_kept: np.ndarray) -> None:
-        """Keep only some rows."""
         self.rows = self.rows[is_kept]
         if not len(self.rows):
             raise InputError("no rows of data are left below the header")
         self.codes = self.cells.codes[self.rows]
-        self.codes[:, self.dropped] = 0
         self._classify_columns(self.codes)
 
     def refuse(self, is_wrong: np.ndarray, fault: str) -> None:
-        """Name the first row that has this fault, if any has."""
         if is_wrong.any():
             raise InputError(f"row {self.rows[is_wrong.argmax()] + 1} {fault}")
 
     def refuse_cell(self, columns: Sequence[int], is_wrong: np.ndarray, fault: str) -> None:
-        """Name the first cell of these columns that has this fault, if any has."""
         if is_wrong.any():
             index, place = divmod(int(is_wrong.argmax()), len(columns))
             text = self.cells.texts[self.codes[index, columns[place]]]
@@ -199,9 +172,8 @@ class DataTable:
 
     def check_width(self) -> None:
         """Refuse a row with more fields than the header, or than most rows."""
-        fault = f"has more than the {self._width} fields that are expected"
-        remedy = "quote a label that holds the separator, and write numbers as plain digits"
-        self.refuse(self.codes[:, self._width :].any(axis=1), f"{fault}; {remedy}")
+        fault = f"has more than the {self._width} fields that are expected; quote any that holds the separator"
+        self.refuse(self.codes[:, self._width :].any(axis=1), fault)
 
     def account(self, how: str, read: Sequence[int | None]) -> str:
         """Sentences on `how` the columns that were `read` were understood, and on all that was left out."""
@@ -227,38 +199,35 @@ class DataTable:
         return int(number[1]) - 1 if number and 1 <= int(number[1]) <= len(self.names) else None
 
     def column(self, name: str) -> int:
-        """As `find`, for a column that must be there."""
         if (column := self.find(name)) is None:
             raise InputError(f"there is no column {quoted(name)} among the {self.title(*range(len(self.names)))}")
         return column
 
     def title(self, *columns: int) -> str:
-        """Columns as messages name them, with the middle of a long list left out."""
         names = [quoted(self.names[column]) if self.names[column] else str(column + 1) for column in columns]
         listed = ", ".join(names if len(names) <= 10 else [*names[:7], "...", *names[-2:]])
         return f"column {listed}" if len(names) == 1 else f"columns {listed}"
 
-    def labels(self, column: int) -> list[str]:
-        """The distinct texts in a column."""
-        return self.cells.texts[np.setdiff1d(self.codes[:, column], 0)].tolist()
+    def labels(self, columns: int | Sequence[int]) -> list[str]:
+        return self.cells.texts[np.setdiff1d(self.codes[:, columns], 0)].tolist()
 
     def matching(self, columns: int | Sequence[int], test: Callable[[str], object]) -> np.ndarray:
-        """Which cells of these columns have a text that passes the test."""
         return self.cells.matching(self.codes[:, columns], test)
 
     def repeats(self, column: int) -> bool:
-        """Whether a label occurs twice in the column."""
         return bool(np.count_nonzero(self.codes[:, column]) > np.count_nonzero(np.unique(self.codes[:, column])))
 
     def values(self, columns: int | Sequence[int]) -> np.ndarray:
-        """Columns as numbers, unchecked."""
         return self.cells.values[self.codes[:, columns]]
+
+    def is_whole(self, column: int) -> bool:
+        """Whether no number in the column is fractional or negative."""
+        return not (np.floor(self.values(column)) < abs(self.values(column))).any()
 
     def numbers(self, columns: Sequence[int], *, counts: bool, may_lack: str | None = None) -> np.ndarray:
         """Columns as numbers, or as counts. A cell that matches `may_lack` is NaN, and any other fault is an error."""
         codes = self.codes[:, columns]
-        is_number = self.cells.is_number[codes]
-        values = np.where(is_number, self.values(columns), np.nan)
+        values = np.where(codes, self.values(columns), np.nan)
         unread = ~np.isfinite(values)
         if may_lack is not None:
             unread[unread] = ~self.cells.matching(codes[unread], re.compile(may_lack).fullmatch)
@@ -266,13 +235,12 @@ class DataTable:
             fault = "reads in two ways, with a decimal mark or a thousands separator; drop the mark, or add a decimal"
             self.refuse_cell(columns, unread & self.matching(columns, GROUPED.fullmatch), fault)
             fault = "is not a count; write a whole number, or remove the row" if counts else "is not a number"
-            is_text = unread & ~is_number if counts else unread
-            if self.header is None and codes[0, is_text[0]].any():
+            if self.header is None and unread[0].any():
                 fault += f"; if the row is a header, set the option header to {self.rows[0] + 1}"
-            self.refuse_cell(columns, is_text, fault)
+            self.refuse_cell(columns, unread & ~(self.cells.is_number[codes] & counts), fault)
         if counts:
             self.refuse_cell(columns, values < 0, "is negative")
-            self.refuse_cell(columns, values > _MOST_COUNT, f"is above the limit of {_MOST_COUNT:.0e} items")
+            self.refuse_cell(columns, values > 1e12, "is above the limit of 1e+12 items")
             fault = "is not a whole number; the model needs raw counts, not shares or scaled values"
             self.refuse_cell(columns, unread | (np.floor(values) < values), fault)
         return values
@@ -293,5 +261,4 @@ def lookalikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message, cut short if it is long."""
     return repr(re.sub("[\udc80-\udcff]", "?", text if len(text) <= 40 else text[:37] + "..."))

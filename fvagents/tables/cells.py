@@ -24,6 +24,7 @@ from fvagents._support.errors import InputError
 MOST_BYTES, MOST_CELLS = 500_000_000, 200_000_000
 GROUPED = re.compile(r"[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*")  # digits in threes, as in 1,200
 
+_TOO_LARGE = f"it holds more than the limit of {MOST_BYTES // 10**6} MB; tally it first, or split it"
 _WORKBOOKS = (".xlsx", ".xlsm")
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _REMARKS = re.compile(r"(?i)read ?me|notes?|info|about|legend|metadata|key")
@@ -55,16 +56,16 @@ class Cells(NamedTuple):
     form: str  # the separator or the sheet, in words
 
     def row(self, index: int) -> np.ndarray:
-        """The cells of a row, counted from 0, as text."""
         return self.texts[self.codes[index]]
 
     def matching(self, codes: np.ndarray, test: Callable[[str], object]) -> np.ndarray:
-        """Which of these cells have a text that passes the test."""
         return np.isin(codes, [code for code in np.unique(codes).tolist() if test(self.texts[code])])
 
 
 def read_text(path: Path) -> str:
     """A file's text, unpacked from .gz; a workbook has none. Bytes that are not UTF-8 stay distinct, as labels must."""
+    if not path.exists():
+        raise InputError("there is no such file or folder")
     if path.suffix.lower() in _WORKBOOKS:
         return ""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
@@ -73,7 +74,8 @@ def read_text(path: Path) -> str:
             text = file.read(MOST_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"this is not a whole gzip file ({error})") from None
-    _check_size(len(text))
+    if len(text) > MOST_BYTES:
+        raise InputError(_TOO_LARGE)
     if "\0" in text:
         raise InputError("this is UTF-16, or not text at all; save it as CSV in UTF-8, or as xlsx")
     return text
@@ -94,11 +96,6 @@ def read_cells(path: Path, text: str, sheet: str | None, spaces: Literal["separa
     if spaces == "may separate" and (rows := _split_beside_numbers(lines, sample)):
         return _gather(rows, "separated by spaces")
     return _gather(_split(lines, "\0"), "", "\0") if ".csv" in path.name.lower() else _gather(zip(lines), "")
-
-
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(f"it holds more than the limit of {MOST_BYTES // 10**6} MB; tally it first, or split it")
 
 
 def _separator(sample: list[str]) -> str:
@@ -134,17 +131,15 @@ def _split_beside_numbers(lines: list[str], sample: list[str]) -> Iterator[list[
     data = [row for row in are_numbers if any(row)]
     if 2 * sum(len(row) > 1 for row in data) < max(len(data) + 1, len(sample) - 3):
         return None
-    if 2 * sum(row[-1] and sum(row) == 1 for row in data) > len(data):
-        return (line.rsplit(maxsplit=1) for line in lines)
-    if 2 * sum(row[0] and sum(row) == 1 for row in data) > len(data):
-        return (line.split(maxsplit=1) for line in lines)
+    for place, split in ((-1, str.rsplit), (0, str.split)):
+        if 2 * sum(row[place] and sum(row) == 1 for row in data) > len(data):
+            return (split(line, maxsplit=1) for line in lines)
     return _split_at_spaces(lines, sample)
 
 
 def _split_at_spaces(lines: list[str], sample: list[str]) -> Iterator[list[str]]:
     """The words of each line. A title stays whole: it is wider than the data, and does not end in numbers."""
-    widths = [len(re.findall(r'"[^"]*"|\S+', line)) for line in reversed(sample)]
-    width = statistics.mode(widths or [1])
+    width = statistics.mode([len(re.findall(r'"[^"]*"|\S+', line)) for line in reversed(sample)] or [1])
     for row in _split(map(_tidy, lines), " "):
         if row[:1] == ["#"]:
             row[:2] = [" ".join(row[:2]) if row[1:] else ""]
@@ -157,7 +152,8 @@ def _read_workbook(path: Path, sheet: str | None) -> Cells:
 
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive, warnings.catch_warnings(action="ignore"):
-            _check_size(sum(member.file_size for member in archive.infolist()))
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise InputError(_TOO_LARGE)
             # A program that cannot calculate stores 0 for each formula, and asks for a recalculation.
             is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
             written, stored = (load_workbook(file, read_only=True, data_only=only) for only in (False, True))

@@ -2,12 +2,12 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Decimal
-from itertools import compress
+from itertools import combinations, compress, repeat
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fvagents.tables.cells import Cells, Doubt, read_cells, read_text
 MOST_EDGES = 10**6
 OPTIONS = ("file", "directed", "header", "columns", "repeated", "sheet")
 
-_TOO_MANY = f"it has more than the limit of {MOST_EDGES:,} edges; pass a networkx graph from Python"
+_TOO_MANY = f"is beyond the limit of {MOST_EDGES:,} edges; pass a networkx graph from Python"
 _END = r"(?i)({})[ _.]?(node)?[ _.]?(id)?|(node|vertex|id)[ _.]?[{}]"
 _SOURCE = re.compile(_END.format("source|src|from|parent|start|origin", "1a"))
 _TARGET = re.compile(_END.format("target|dst|dest|destination|to|victim|child|end", "2b"))
@@ -35,51 +35,31 @@ _DIRECTIONS = re.compile(r"(?i)(un)?directed|mutual|true|false|yes|no|")
 _ATTRIBUTES = re.compile(r"""(?m)"?\{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}"?[ \t]*$""")
 _TUPLE = re.compile(r"(?<![^\s,;|])\(-?\d+(, -?\d+)+\)")
 
-#: Where an edge is listed, its two ends, and its weight.
-Edge = tuple[str, Any, Any, Any]
+Edge = tuple[str, Any, Any, Any]  # where it is listed, its two ends, and its weight
 
 
-class EdgeList(NamedTuple):
+def read_edge_list(file: str | PathLike[str], directed: bool | None = None, **options: Any) -> tuple[list, bool, str]:
     """Each edge once, as [source, target, weight]; whether they have directions; and how the file was read."""
-
-    edges: list[list[Any]]
-    directed: bool
-    source: str
-
-
-def read_edge_list(
-    file: str | PathLike[str],
-    directed: bool | None = None,
-    header: int | None = None,
-    columns: Sequence[str | int] | None = None,
-    repeated: str | None = None,
-    sheet: str | None = None,
-) -> EdgeList:
-    """The edges in a file. The manual's page on graphs explains the options."""
     try:
-        if columns is not None and not (isinstance(columns, list | tuple) and len(columns) in (2, 3)):
-            raise InputError(f"columns must list the source, the target and perhaps the weight; got {columns!r:.100}")
         path = Path(file).expanduser()
         text = read_text(path)
+        if other := _OTHER_FORMAT.search(text, 0, 2000):
+            raise InputError(f"the format with {other[1]!r} is not read; pass the graph from networkx, in Python")
         if re.match(r"(?i)\s*%+MatrixMarket", text):
             edges, says_directed, how = _read_matrix(text)
-        elif other := _OTHER_FORMAT.search(text, 0, 2000):
-            raise InputError(f"the format with {other[1]!r} is not read; pass the graph from networkx, in Python")
         else:
-            cells = read_cells(path, _as_plain_table(text), sheet, "separate")
-            edges, says_directed, how = _EdgeTable(cells, header, as_names(columns)).read(directed)
+            cells = read_cells(path, _as_plain_table(text), options.get("sheet"), "separate")
+            edges, says_directed, how = _EdgeTable(cells, options).read(directed)
         directed = says_directed if directed is None else checks.flag("directed", directed)
-        distinct = each_once(edges, directed, repeated)
-    except OSError as error:
-        raise InputError(f"cannot read the edge list {file}: {error.strerror}") from None
-    except InputError as error:
+        distinct = each_once(edges, directed, options.get("repeated"))
+    except (InputError, OSError) as error:
         message = error.question("{} = {}") if isinstance(error, Doubt) else error
-        raise InputError(f"the edge list {file}: {message}") from None
+        raise InputError(f"cannot read the edge list {file}: {message}") from None
     nodes = {node for edge in distinct for node in edge[:2]}
     size = f"{len(nodes):,} nodes and {sum(edge[2] != 0 for edge in distinct):,} edges"
     if len(distinct) < len(edges):
-        how += f" Pairs that come again were {'added up' if repeated else 'counted once'}."
-    return EdgeList(distinct, directed, f"{'a directed' if directed else 'an undirected'} graph of {size}, {how}")
+        how += f" Pairs that come again were {'added up' if options.get('repeated') else 'counted once'}."
+    return distinct, directed, f"{'a directed' if directed else 'an undirected'} graph of {size}, {how}"
 
 
 def names_a_file(graph: Any) -> bool:
@@ -98,11 +78,9 @@ def each_once(edges: Iterable[Edge], directed: bool, repeated: str | None) -> li
         elif repeated and all(isinstance(x, int | float) and x >= 0 for x in (weight, weights[ends])):
             weights[ends] += weight
         elif weights[ends] != weight:
-            other_remedy = "list it once" if ends == (source, target) else "if edges have directions, directed = true"
-            raise InputError(
-                f"{where} gives the edge from {source!r} to {target!r} the weight {weight!r}, but it already has "
-                f'{weights[ends]!r}; say repeated = "add" to add them up, or {other_remedy}'
-            )
+            edge = f"the edge from {source!r} to {target!r} the weight {weight!r}, but it already has {weights[ends]!r}"
+            remedy = "list it once" if ends == (source, target) else "if edges have directions, directed = true"
+            raise InputError(f'{where} gives {edge}; say repeated = "add" to add them up, or {remedy}')
     if not weights:
         raise InputError("it lists no edges")
     return [[*ends, weight] for ends, weight in weights.items()]
@@ -117,16 +95,15 @@ def _read_matrix(text: str) -> tuple[list[Edge], bool, str]:
     try:
         rows, columns, entries, _, field, symmetry = mminfo(io.BytesIO(content))
         if max(entries, rows) > MOST_EDGES:
-            raise ValueError(_TOO_MANY)
+            raise ValueError(f"it {_TOO_MANY}")
         if rows != columns or field == "complex":
             raise ValueError(f"its {rows} × {columns} {field} entries are not a square of weights")
         matrix = (tril if symmetry == "symmetric" else coo_array)(mmread(io.BytesIO(content)))
     except (ValueError, OverflowError) as error:
         raise InputError(f"this Matrix Market file cannot be used: {error}") from None
-    listed = zip((matrix.row + 1).tolist(), (matrix.col + 1).tolist(), matrix.data.tolist(), strict=True)
+    edges = [*zip(repeat("an entry"), (matrix.row + 1).tolist(), (matrix.col + 1).tolist(), matrix.data.tolist())]
     # A loop of weight 0 keeps a node that has no edges.
-    loops = [(node + 1, node + 1, 0) for node in np.setdiff1d(range(rows), [matrix.row, matrix.col]).tolist()]
-    edges = [("an entry", *edge) for edge in (*listed, *loops)]
+    edges += [("", node + 1, node + 1, 0) for node in np.setdiff1d(range(rows), [matrix.row, matrix.col]).tolist()]
     return edges, symmetry != "symmetric", f"from a {symmetry} Matrix Market matrix."
 
 
@@ -138,41 +115,31 @@ def _as_plain_table(text: str) -> str:
 
 
 class _EdgeTable(DataTable):
-    """A row for each edge. `given` names the columns, if the user did."""
-
-    def __init__(self, cells: Cells, header: int | None, given: list[str]) -> None:
-        self._given = given
+    def __init__(self, cells: Cells, options: dict[str, Any]) -> None:
+        self._given = as_names(options.get("columns"))
+        if options.get("columns") is not None and len(self._given) not in (2, 3):
+            raise InputError(f"columns must list the source, the target and perhaps the weight; got {self._given}")
         # A weight is no count, so 1.125 has a decimal point, unless the file shows signs of decimal commas.
         if "semicolons" not in cells.form and not any(re.fullmatch(r"[\d.]+,\d+", text) for text in cells.texts):
             for code in np.flatnonzero(np.isnan(cells.values) & cells.is_number):
                 cells.values[code] = cells.texts[code] if re.fullmatch(r"\d+\.\d+", cells.texts[code]) else np.nan
-        super().__init__(cells, header, given)
-        if len(self.rows) > MOST_EDGES:
-            raise InputError(_TOO_MANY)
+        super().__init__(cells, options.get("header"), self._given)
+        self.refuse(np.arange(len(self.rows)) >= MOST_EDGES, _TOO_MANY)
 
     def is_header(self, texts: list[str]) -> bool:
         return sum(any(map(kind.fullmatch, texts)) for kind in (_SOURCE, _TARGET, _WEIGHT)) > 1
 
-    def heads_the_rest(self, row: int) -> bool:
+    def may_head(self, row: int) -> bool:
+        """It may be unfamiliar, or count the nodes and edges. A graph may have lone nodes, or list edges both ways."""
         first = self.cells.row(row)[self.used].tolist()
-        if not first[0]:
-            return len(first) > 2  # pandas heads its index with a blank, and its columns with numbers.
         rest = self.cells.codes[self.rows[self.rows > row]]
         nodes = {name.casefold() for name in self.cells.texts[np.unique(rest[:, self.used[:2]])]}
         sizes = [int(text) for text in first if text.isdecimal() and len(text) < 10]
-        if not all(first) and len(sizes) == sum(map(bool, first)) and {len(nodes), len(rest)} & set(sizes):
-            return True
-        # A graph may have lone nodes, or list each edge both ways.
         counts_edges = len(rest) > 1 and len(set(sizes[:-1])) == 1 and sizes[0] >= len(nodes) and sizes[-1] == len(rest)
-        if counts_edges or (len(rest) > 2 and sizes in ([len(rest), len(nodes)], [len(nodes), len(rest) / 2])):
-            raise Doubt(f"row {row + 1} may be an edge, or count the nodes and edges", *self.header_doubt(row).choices)
-        ends = [text.casefold() for text in first[:2]]
-        if nodes.intersection(ends) or (self.numeric and ends[0].isdecimal() in map(str.isdecimal, nodes)):
-            return False
-        # Neither end comes again. Among names without digits, "bird1, bird2" is a header.
-        if re.fullmatch(r"(\D+)1,\1[2]", ",".join(ends)) and not re.search(r"\d", "".join(nodes)):
-            return True
-        raise self.header_doubt(row)
+        counts_both = len(rest) > 2 and sizes in ([len(rest), len(nodes)], [len(nodes), len(rest) / 2])
+        is_like_nodes = self.numeric and first[0].isdecimal() in map(str.isdecimal, nodes)
+        is_new = not is_like_nodes and nodes.isdisjoint(map(str.casefold, first[:2]))
+        return counts_edges or counts_both or is_new or (bool(sizes) and not all(first))
 
     def read(self, directed: bool | None) -> tuple[list[Edge], bool, str]:
         """The edges, whether the file says that they are directed, and how it was read."""
@@ -202,7 +169,6 @@ class _EdgeTable(DataTable):
         return edges, says_directed, self.account(f"with ends in {self.title(*columns[:2])} and {weighted}", columns)
 
     def _find_columns(self, is_konect: bool) -> list[int]:
-        """The columns of the source, the target and any weight."""
         if self.header is not None and self.cells.row(self.header)[0].isdecimal():
             self.names = [""] * len(self.names)  # It counts the nodes and edges, or numbers the columns.
         elif self.header is not None:
@@ -212,43 +178,34 @@ class _EdgeTable(DataTable):
                 raise Doubt(reason, {"columns": [1, 2, 3]}, {"columns": [2, 3]})
         if len(self.rows) == len(self.numeric) > 2 and not self.values(self.numeric).diagonal().any():
             raise InputError("it looks like a matrix, not a list of edges; save it as Matrix Market, or use networkx")
-        source, target, weight = (self._headed(kind)[:1] for kind in (_SOURCE, _TARGET, _WEIGHT))
-        left_out = weight + (self._headed(_IGNORED) if any(self.names) else [])
-        others = [c for c in self.used if c not in left_out]
-        if source and target:
-            ends = source + target
-            others = [c for c in others if c in self.numeric and self.names[c].lower() != "id"]
-        else:
-            ends = others[:2] if weight or len(others) > 1 else self.used[:2]
+        headed = ([c for c in self.used if x.fullmatch(self.names[c])] for x in (_SOURCE, _TARGET, _WEIGHT, _IGNORED))
+        source, target, weight, ignored = headed
+        others = [c for c in self.used if c not in weight[:1] + ignored * any(self.names)]
+        ends = source[:1] + target[:1] if source and target else (others if weight or others[1:] else self.used)[:2]
         if len(ends) < 2:
-            found = "the header names a weight and one end" if weight else "it has one column"
-            raise InputError(f"{found}; an edge needs a source and a target")
+            raise InputError(f"it names {'a weight and ' * bool(weight)}one end; an edge needs a source and a target")
         others = [c for c in others if c not in ends]
-        if len(others) == 2 and not any(self.names) and (is_konect or self._holds_times(others[1])):
+        if source and target:
+            others = [c for c in others if c in self.numeric and self.names[c].lower() != "id"]
+        elif len(others) == 2 and not any(self.names) and (is_konect or self._holds_times(others[1])):
             others.pop()  # KONECT lists an edge's time after its weight.
         if others and not weight:
             self._check_weights(ends, others, are_named=bool(source and target))
-        return ends + (weight or others)
-
-    def _headed(self, kind: re.Pattern[str]) -> list[int]:
-        return [column for column in self.used if kind.fullmatch(self.names[column])]
+        return ends + (weight[:1] or others)
 
     def _check_weights(self, ends: list[int], others: list[int], are_named: bool) -> None:
         """Ask, unless the one column beside the ends plainly holds weights."""
-        first, second, third = (column + 1 for column in ends + others[:1])
-        unweighted = {"columns": [first, second]}
-        shifted = {"columns": [second, third]}
-        weighted = {"columns": [first, second, third]}
+        three = [column + 1 for column in ends + others[:1]]
+        pairs = [{"columns": [*pair]} for pair in combinations(three, 2)]
         if others[0] in self.textual:
-            raise Doubt(f"{self.title(others[0])} holds no weights", unweighted, {"columns": [first, third]}, shifted)
+            raise Doubt(f"{self.title(others[0])} holds no weights", *pairs)
         starts, finishes, weights = self.values(ends + others[:1]).T
         numbers_rows = len(starts) > 2 and (np.diff(starts) == 1).all() and not (weights % 1).any()
         is_odd_path = numbers_rows and not are_named and (any(self.names) or (starts == finishes).any())
         if is_odd_path or (self._holds_times(ends[0]) and not self._holds_times(ends[1])):
-            raise Doubt(f"{self.title(ends[0])} may hold nodes, or the rows' numbers or times", shifted, weighted)
+            raise Doubt(f"{self.title(ends[0])} may hold the rows' numbers or times", pairs[2], {"columns": three})
         if are_named or len(others) > 1 or self._holds_times(others[0]):
-            reason = f"{self.title(*others)} may hold weights, or something else such as times"
-            raise Doubt(reason, unweighted, weighted)
+            raise Doubt(f"{self.title(*others)} may hold weights, or times or the like", pairs[0], {"columns": three})
 
     def _holds_times(self, column: int) -> bool:
         """Whether a column looks like years, or like dates or seconds written as one number."""

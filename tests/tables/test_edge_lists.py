@@ -73,7 +73,7 @@ MATRIX = "%%MatrixMarket matrix coordinate "
 @pytest.mark.parametrize(
     ("text", "settings", "edges"),
     [
-        ("bird1,bird2/Ada,Bo/Bo,Cy/Cy,Ada", {}, NAMED),
+        ("bird1,bird2/Ada,Bo/Bo,Cy/Cy,Ada", {"header": 1}, NAMED),
         ("Ada,Bo/Bo,Cy/Cy,Ada", {}, NAMED),
         ("Who met whom in May/Ada Bo/Bo Cy/Cy Ada", {}, NAMED),
         ("start,end/end,mid", {}, "start-end end-mid"),
@@ -84,8 +84,8 @@ MATRIX = "%%MatrixMarket matrix coordinate "
         (",0,1/0,Ada,Bo/1,Bo,Cy/2,Cy,Ada", {}, NAMED),
         ("id,from,to/0,1,2/1,2,3/2,3,1", {}, TRIANGLE),
         ("id,friend,weight/1,2,3/1,3,4", {}, "1-2:3 1-3:4"),
-        ("3/1 2/2 3/3 1", {}, TRIANGLE),
-        ("3 2/1 2 4/2 3 5", {}, "1-2:4 2-3:5"),
+        ("3/1 2/2 3/3 1", {"header": 1}, TRIANGLE),
+        ("3 2/1 2 4/2 3 5", {"header": 1}, "1-2:4 2-3:5"),
         ("Source,Target,Type,Weight/a,b,Directed,1/b,c,Directed,1", {}, "a>b b>c"),
         ("Source,Target,Type/a,b,Directed/b,c,Undirected", {}, "a>b b-c"),
         ("Source,Target,Type/a,b,Directed/b,c,Directed", {"directed": False}, "a-b b-c"),
@@ -170,6 +170,9 @@ def test_a_workbook_s_sheets_are_asked_about():
     ("text", "message"),
     [
         ("", "empty"),
+        ("bird1,bird2/Ada,Bo/Bo,Cy/Cy,Ada", "header = 1"),
+        ("3/1 2/2 3/3 1", "header = 1"),
+        ("3 2/1 2 4/2 3 5", "header = 1"),
         ("a,b,1/b,a,2", "row 2 .* directed = true"),
         ("1 2 0.5/2 3 0.25/1 2 0.2", 'row 3 .* repeated = "add"'),
         ("a,b,1/b,c,", "row 2 needs a source, a target and a weight"),

@@ -6,9 +6,10 @@ would settle it. Each reading comes from running the reader under the options sh
 
 import re
 import shlex
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +18,7 @@ import numpy as np
 
 from fvagents._support.checks import choice
 from fvagents._support.errors import InputError
-from fvagents.inference.counts.layout import CountTable, Found, Options
-from fvagents.inference.counts.shapes import SHAPES, read_table
+from fvagents.inference.counts.table import SHAPES, CountTable, Found, Options
 from fvagents.tables import as_names
 from fvagents.tables.cells import Doubt, read_cells, read_text
 from fvagents.theory.partitions.spectrum import Spectrum, as_sample
@@ -104,25 +104,25 @@ def _settle(read: Callable[[Options], Found], options: Options) -> Spectrum:
     readings: list[PossibleReading] = []
     reasons: list[str] = []
     faults: list[str] = []
-    waiting = deque([options])
-    while waiting and len(readings) < _MOST_SHOWN:
-        tried = waiting.popleft()
+    queue = [options]
+    for tried in takewhile(lambda _: len(readings) < _MOST_SHOWN, queue):
         try:
             counts, source = read(tried)
             readings.append(PossibleReading(Spectrum(as_sample(counts).to_dict(), source=source), _given(tried)))
         except InputError as error:
             choices = error.choices[: _MOST_SHOWN + 1] if isinstance(error, Doubt) else ()
-            further = [extended for more in choices if (extended := _extended(tried, more)) != tried]
+            further = [extended for more in choices if (extended := _extended(tried, more)) not in queue]
             (reasons if further else faults).append(str(error))
-            waiting += further
+            queue += further
+    has_more = len(queue) > len(readings) + len(reasons) + len(faults)
     if not readings:
         raise InputError(faults[0])
     # A reading that fails may be the one that was meant, so its rivals are never taken unasked.
     agree = len(readings) > 1 and all(reading.counts.to_dict() == readings[0].counts.to_dict() for reading in readings)
-    if not reasons or (agree and not faults and not waiting):
+    if not reasons or (agree and not faults and not has_more):
         return readings[0].counts
     lines = [f"{reasons[0]}. Give the options of the reading that is meant:", *map(str, readings)]
-    lines += ["There are more readings of these kinds."] * bool(waiting)
+    lines += ["There are more readings of these kinds."] * has_more
     ambiguity = AmbiguousFile("\n  ".join(lines + [f"Another reading fails: {fault}" for fault in faults[:1]]))
     ambiguity.readings = readings
     raise ambiguity
@@ -147,8 +147,6 @@ def _reader_of(file: Path) -> Callable[[Options], Found]:
     """The function that reads a file under any options. Text formats are known by their content."""
     if file.is_dir() or file.name == "measure.parquet":
         return partial(_read_run, file if file.is_dir() else file.parent)
-    if not file.exists():
-        raise InputError("there is no such file or folder")
     text = read_text(file)
     if re.match(_OTHER, start := text[:100_000].lstrip()):
         raise InputError(f"the format that begins {start[:20]!r} is not read; save it as CSV, xlsx, FASTA or Genepop")
@@ -161,7 +159,7 @@ def _reader_of(file: Path) -> Callable[[Options], Found]:
     def read(options: Options) -> Found:
         # Under --shape labels alone, a line is one label even if it has spaces.
         spaces = "stay" if options["shape"] == "labels" and not options["column"] else "may separate"
-        return read_table(CountTable(split(options["sheet"], spaces), options))
+        return CountTable(split(options["sheet"], spaces), options).read()
 
     return read
 
@@ -178,10 +176,9 @@ def _read_fasta(text: str, options: Options) -> Found:
         sizes[sequence] += int(size[1]) if (size := re.search(r"[; ]size=(\d{1,12})\b", name)) else 1
     if choice("--shape for FASTA", options["shape"], ("labels", "labelled", None)) is None and sizes != records:
         raise Doubt("the sequences' names give sizes", {"shape": "labelled"}, {"shape": "labels"})
-    is_clean = len(set(map(len, records))) == 1 and not any(re.search("[^ACGTU]", sequence) for sequence in records)
-    note = "" if is_clean else " Sequences that differ in length, in gaps or in ambiguous bases are different types."
+    note = "Sequences that differ in length, in gaps or in ambiguous bases are different types."
     counts, how = (sizes, "by its size") if options["shape"] == "labelled" else (records, "once")
-    return np.array([*counts.values()]), f"FASTA haplotypes, with each sequence counted {how}.{note}"
+    return np.array([*counts.values()]), f"FASTA haplotypes, with each sequence counted {how}. {note}"
 
 
 def _read_genepop(parts: list[str], options: Options) -> Found:

@@ -38,28 +38,20 @@ class Heading(NamedTuple):
     number: float | None
     replicate: str = ""
 
-    @property
-    def key(self) -> object:
-        """What a column of counts shares with its column of sizes."""
-        return self.rest.lower() if self.number is None else (self.number, self.replicate)
-
 
 def heading(text: str) -> Heading:
     """Read a heading. The roles are time, locus, replicate, count, size and other, which counts the other allele."""
     if found := _REPLICATE.search(text):
-        others = f"{text[: found.start()]}_{text[found.end() :]}".strip("_. -")
-        bare = heading(others)
         # Around a replicate and a generation, as in Dsim_F10_R1, other words are the experiment's name.
-        timed = re.findall(r"(?i)(?<![a-z])(?:f|g|t|gen)_?(\d+)", others)
-        number = float(timed[0]) if bare.number is None and len(timed) == 1 else bare.number
-        if number is not None:
+        bare = heading(f"{text[: found.start()]}_{text[found.end() :]}".strip("_. -"))
+        timed = re.findall(r"(?i)(?<![a-z])(?:f|g|t|gen)_?(\d+)", bare.rest)
+        if (number := float(timed[0]) if len(timed) == 1 else bare.number) is not None:
             return Heading(bare.role, bare.rest, number, f"R{(found[1] or found[2]).lstrip('0').upper() or 0}")
     words = _words(text)
     numbers = _NUMBER.findall(text)
     role = next((role for role, names in _ROLES if words & names), "")
-    parts = re.split(r"[\W_]+", text)
-    rest = "_".join(part for part in parts if part and not (_words(part) <= _ROLE_WORDS and part.isalpha()))
-    rest = rest if role else text
+    parts = [part for part in re.findall(r"[^\W_]+", text) if not (part.isalpha() and _words(part) <= _ROLE_WORDS)]
+    rest = "_".join(parts) if role else text
     if len(numbers) == 1 and words <= _ROLE_WORDS | _TIME | _BACKWARD | set("dfgktx"):
         return Heading(role, rest, float(numbers[0]))
     if not numbers and (words & _TIME or words == {"t"}) and (not role or words & _GENERATIONS or words & _BACKWARD):
@@ -69,11 +61,6 @@ def heading(text: str) -> Heading:
     elif words & {"replicate", "rep", "repl"} and len(words - {"id", "no", "number"}) == 1 and not numbers:
         role = "replicate"
     return Heading(role, rest, None)
-
-
-def names_time(text: str) -> bool:
-    """Whether a heading such as "gen10" or "F10" says that its number is a time."""
-    return bool(_words(text) & (_TIME | {"f", "g"})) or not _words(text)
 
 
 def genotypes(names: list[str]) -> dict[str, tuple[str, int]]:
@@ -115,16 +102,10 @@ def time_scale(name: str, times: np.ndarray, generation_time: float | None, ago:
     length = 1.0 if generation_time is None else checks.number("--generation-time", generation_time, above=0)
     if len(times) < 2:
         raise InputError("the samples must come from at least two times")
-    if ago is None and not backward and (np.diff(times) < 0).all() and times.min() >= 0:
-        raise InputError(
-            f"the times in {name!r} fall from {times[0]:g} to {times[-1]:g}. Give --ago if they count "
-            "back from the present, or --forward if the latest sample comes first"
-        )
-    if ago is None and backward and times.max() <= 0:
-        raise InputError(
-            f"{name!r} counts backward, but its times are negative. Give --forward if the most negative "
-            "is the oldest, or --ago if it is the latest"
-        )
+    is_odd = times.max() <= 0 if backward else (np.diff(times) < 0).all() and times.min() >= 0
+    if ago is None and is_odd:
+        remedy = "give --ago if the largest is the oldest, or --forward if it is the latest"
+        raise InputError(f"the times in {name!r} {'count back, but are negative' if backward else 'fall'}; {remedy}")
     sign = -1 if (backward if ago is None else ago) else 1
     units = "generations" if generation_time is None else f"{unit or 'units'}, {length:g} to a generation"
     return sign * length / factor, f"{'backward' if sign < 0 else 'forward'} in {units}"
