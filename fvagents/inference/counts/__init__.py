@@ -176,9 +176,8 @@ def _read_fasta(text: str, options: Options) -> Found:
         sizes[sequence] += int(size[1]) if (size := re.search(r"[; ]size=(\d{1,12})\b", name)) else 1
     if choice("--shape for FASTA", options["shape"], ("labels", "labelled", None)) is None and sizes != records:
         raise Doubt("the sequences' names give sizes", {"shape": "labelled"}, {"shape": "labels"})
-    note = "Sequences that differ in length, in gaps or in ambiguous bases are different types."
     counts, how = (sizes, "by its size") if options["shape"] == "labelled" else (records, "once")
-    return np.array([*counts.values()]), f"FASTA haplotypes, with each sequence counted {how}. {note}"
+    return np.array([*counts.values()]), f"FASTA haplotypes, each counted {how}. Gaps and Ns are letters too."
 
 
 def _read_genepop(parts: list[str], options: Options) -> Found:

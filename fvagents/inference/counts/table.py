@@ -87,7 +87,7 @@ class CountTable(DataTable):
             is_left &= self.matching(column, values.__contains__)
         if emptied := [*columns, *wanted]:
             self.cells = self.cells._replace(codes=self.cells.codes * ~np.isin(range(len(self.names)), emptied))
-        self.select(is_left & self.cells.codes.any(axis=1)[self.rows])
+        self.select(is_left & self.cells.codes[self.rows].any(axis=1))
         asked = {"Skipped": self.options["skip"], "Kept the rows where": self.options["where"]}
         self.notes += [f"{verb} {', '.join(map(quoted, names))}, as asked." for verb, names in asked.items() if names]
         return emptied
@@ -278,10 +278,8 @@ class CountTable(DataTable):
         # A first column of unfamiliar, distinct names may name single items.
         keys = [c for c in self.used[:1] if c in self.textual and c not in labels and not self.repeats(c)]
         names_items = self.headed("item") or any(self.roles[c] == "unknown" or not self.names[c] for c in keys)
-        are_items = repeated and (
-            repeated[0] in self.textual or (self.textual and self.headed("item", "site", "other"))
-        )
-        if labels and not numbers and (are_items or not self.numeric):
+        has_items = self.textual and self.headed("item", "site", "other")
+        if labels and not numbers and (not self.numeric or (repeated and (repeated[0] in self.textual or has_items))):
             yield from (("labels", [c]) for c in repeated or labels)
             return
         yield from (("spectrum", pair) for pair in self._spectra(labels, numbers))
@@ -382,8 +380,7 @@ class CountTable(DataTable):
             marks.append("NA")
         if marks := sorted(set(marks).difference(self.options["missing"], self.options["keep"])):
             raise Doubt(f"{marks[0]!r} may be a label or mark a missing one", {"missing": marks}, {"keep": marks})
-        if "NA" in labels and "NA" not in self.options["missing"]:
-            self.notes.append("'NA' was counted as a label.")
+        self.notes += ["'NA' was counted as a label."] * ("NA" in labels and "NA" not in self.options["missing"])
         how = f"one item a {'row' if len(columns) == 1 else 'cell'}, with labels in {self.title(*columns)}"
         return self._by_label(columns, None), self.account(how, columns)
 

@@ -1,6 +1,5 @@
 """Reading allele counts over time from a long or a wide table."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -221,8 +220,7 @@ class _SeriesTable(DataTable):
         if not naming:
             self._loci = ["1"] if self._replicates else [str(row + 1) for row in self.rows.tolist()]
             locus = locus if self._replicates else np.arange(len(self.rows))[:, None]
-        fault = "is one of several rows of a locus; give each column that names loci with --locus"
-        self.refuse(_is_repeated(np.c_[locus, replicate]), fault)
+        self.refuse(_is_repeated(np.c_[locus, replicate]), "is one of several rows of a locus; part them with --locus")
         labels = replicates or [self._headings[c].replicate for c in columns]
         if synced and not any(labels) and len(set(times)) < len(times):
             # The columns of one time are replicates in turn, if each time has as many.
@@ -323,14 +321,14 @@ class _SeriesTable(DataTable):
         scale, units = time_scale(time_name, listed, generation_time, ago)
         generations = np.sort(listed / scale) + 0.0
         shape = len(loci), len(self._replicates) or 1, len(generations)
-        checks.fits_in_memory("a table of loci by times", 60.0 * math.prod(shape), "round the times, or split the loci")
+        checks.fits_in_memory("a table of loci by times", 60.0 * np.prod(shape), "round the times, or split the loci")
         is_present = (sizes > 0) & ~np.isnan(counts)
         places = (locus * shape[1] + replicate) * shape[2] + np.searchsorted(generations, time / scale)
         if doses:
             is_partial: Any = (np.isnan(counts) & ~np.isnan(time) & np.isin(places, places[is_present])).any(axis=1)
             self.refuse(is_partial, "lacks the count of one genotype; write 0, or leave out all of that sample's")
         counts, sizes = (
-            np.bincount(places[is_present], values[is_present], math.prod(shape)).reshape(shape).astype(np.int64)
+            np.bincount(places[is_present], values[is_present], np.prod(shape)).reshape(shape).astype(np.int64)
             for values in (counts, sizes)
         )
         sampled = dict(zip(loci, sizes.sum(axis=1) > 0, strict=True))
