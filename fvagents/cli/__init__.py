@@ -6,9 +6,8 @@ import typer
 
 from fvagents._support.errors import InputError
 from fvagents._support.resources import stand_in_for_home
-from fvagents.cli.explore import explore
 from fvagents.cli.fit import fit, fit_series
-from fvagents.cli.plot import plot
+from fvagents.cli.plot import explore, plot
 from fvagents.cli.run import models, run
 from fvagents.cli.startup import spell_out_symbols
 from fvagents.cli.sweep import sweep

@@ -1,14 +1,16 @@
-"""`fvagents plot`: a picture of a run or a sweep."""
+"""`fvagents plot`, a picture of a run or a sweep, and `fvagents explore`, a live page for a scenario."""
 
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
+from typer import Argument, Option
 
 from fvagents._support.errors import InputError
-from fvagents.cli.startup import compiling_noted, quick_imports
+from fvagents._support.files import OVERVIEW, scenario_name
+from fvagents.cli import startup
+from fvagents.cli.startup import ScenarioName, Settings, compiling_noted, quick_imports
+from fvagents.scenarios.files import find_scenario, read_entries
 
 _RUN_PLOTS = (
     "frequencies",
@@ -24,7 +26,7 @@ _RUN_PLOTS = (
 
 
 def plot(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run or a sweep.")],
     show: Annotated[
         list[str] | None,
         Option(
@@ -44,7 +46,6 @@ def plot(
     with quick_imports():
         from fvagents import viz
         from fvagents._support import checks
-        from fvagents._support.files import OVERVIEW
         from fvagents.storage.runs import Run
         from fvagents.viz import curves, figures
         from fvagents.viz.samples import Replicates
@@ -72,3 +73,23 @@ def plot(
             figure = figures.fitted_sheet([partial(draw, source, name, x=x) for name in show])
     figures.save(figure, out)
     print(f"The picture is in {out}.")
+
+
+def explore(
+    scenario: ScenarioName = "neutral",
+    settings: Settings = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Only this machine can reach the default.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port; 0 takes any free one.")] = 8765,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Watch a scenario live in a browser, and change its settings."""
+    from fvagents.viz.controls import Controls
+    from fvagents.viz.server import serve
+
+    path = find_scenario(str(scenario))
+    chosen = startup.single_scenario(read_entries(path, settings or ()), settings or ())
+    startup.note_versions(path)
+    with compiling_noted():
+        serve(Controls(chosen, scenario_name(path)), host, port, browser)

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from fvagents._support.errors import InputError
-from fvagents._support.files import RUN_RECORD, folder_of
+from fvagents._support.files import RUN_RECORD, folder_of, scenario_name
 from fvagents._support.interrupts import interrupts, runs_at_once
 from fvagents.cli import startup
-from fvagents.cli.startup import AsJson, Settings, counted, mean_text, tell
+from fvagents.cli.startup import AsJson, ScenarioName, Settings, counted, mean_text, tell
+from fvagents.scenarios.files import find_scenario, read_entries, read_record, ready_scenarios
 
 if TYPE_CHECKING:
     from fvagents.agents.population import Population
@@ -33,12 +34,7 @@ _ENDINGS = {
 
 
 def run(
-    scenario: Annotated[
-        str | None,
-        Argument(
-            metavar="[SCENARIO]", help="A TOML file, a name from `fvagents models`, or an earlier run's run.json."
-        ),
-    ] = None,
+    scenario: ScenarioName = None,
     settings: Settings = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder.  [default: runs/NAME]")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")] = False,
@@ -51,8 +47,6 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario, and write its results to a folder."""
-    from fvagents.scenarios.files import find_scenario, read_entries, read_record
-
     out = out and folder_of(out)
     if overwrite and resume:
         raise InputError("--overwrite starts afresh and --resume continues; give only one")
@@ -73,7 +67,9 @@ def run(
         checks.number("--checkpoint-every", checkpoint_every, least=0)
     if entries.get("sweep"):
         tell("note: this is one run, without the [sweep] table; `fvagents sweep` runs that")
-    folder = out or _default_folder(path, resume)
+    is_repeat = path is not None and path.name == RUN_RECORD
+    name = "run" if path is None else scenario_name(path) + "-again" * is_repeat
+    folder = out or (path.parent if path and is_repeat and resume else Path("runs", name))
     if resume and entries.get("dt") is None and (folder / RUN_RECORD).is_file():
         entries["dt"] = read_record(folder / RUN_RECORD)["scenario"].get("dt")
     chosen = startup.single_scenario(entries, settings or ())
@@ -84,7 +80,7 @@ def run(
     ):
         startup.note_versions(path)
         resumed = writer.resumed
-        if not resumed and path and path.name == RUN_RECORD and (mended := Run(path.parent, read_record(path)).mended):
+        if not resumed and path and is_repeat and (mended := Run(path.parent, read_record(path)).mended):
             tell(f"note: this will not repeat that run, whose law has been mended: {mended}")
         if resumed and resumed.finished:
             tell(f"note: the run in {folder} is finished already")
@@ -94,22 +90,14 @@ def run(
                 tell(f"note: this run goes on under a law that has been mended: {resumed.mended}")
             writer.start()
             finished = _Supervisor(writer, checkpoint_every).run()
-    for name, reason in finished.record.get("skipped", {}).items():
-        tell(f"warning: {name} was not written: {reason}")
+    for export, reason in finished.record.get("skipped", {}).items():
+        tell(f"warning: {export} was not written: {reason}")
     files = [RUN_RECORD, *finished.record["files"]]
     if as_json:
         print(json.dumps(finished.summary | {"folder": str(folder), "files": files}, indent=2))
     else:
         print(_report_of_samples(finished) if chosen.sample else _report(finished.summary, chosen.stop))
         print(f"Results are in {folder}: {', '.join(files)}")
-
-
-def _default_folder(path: Path | None, resume: bool) -> Path:
-    if path is None:
-        return Path("runs", "run")
-    if path.name != RUN_RECORD:
-        return Path("runs", path.stem)
-    return path.parent if resume else Path("runs", f"{path.resolve().parent.name}-again")
 
 
 class _Supervisor:
@@ -264,8 +252,6 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the ready scenarios, or print one."""
-    from fvagents.scenarios.files import find_scenario, read_entries, ready_scenarios
-
     if name is not None:
         path = ready_scenarios().get(name) or find_scenario(name)
         print(json.dumps(read_entries(path), indent=2) if as_json else path.read_text(encoding="utf-8").rstrip())
@@ -277,6 +263,5 @@ def models(
     width = max(map(len, entries))
     for command in ("run", "sweep"):
         listed = [ready for ready, entry in entries.items() if ("sweep" in entry) == (command == "sweep")]
-        if listed:
-            print(f"fvagents {command} NAME")
-            print("\n".join(f"  {ready:{width}}  {entries[ready]['description']}" for ready in listed))
+        print(f"fvagents {command} NAME")
+        print("\n".join(f"  {ready:{width}}  {entries[ready]['description']}" for ready in listed))

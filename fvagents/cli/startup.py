@@ -12,14 +12,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from fvagents._support.errors import InputError
 from fvagents._support.files import RUN_RECORD, version_notes
+from fvagents._support.resources import collection_paused
+from fvagents.scenarios.files import parse_setting, read_record, with_settings
 
 if TYPE_CHECKING:
     from fvagents.scenarios.scenario import Scenario
 
+ScenarioName = Annotated[
+    str | None,
+    Argument(metavar="[SCENARIO]", help="A TOML file, a name from `fvagents models`, or an earlier run's folder."),
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Set an entry, as in n=500 or policy.alpha=0.5. May be repeated."),
@@ -36,8 +42,6 @@ def tell(words: str) -> None:
 
 def note_versions(scenario: Path | None) -> None:
     """If the scenario is a run's record, name the libraries that have changed since."""
-    from fvagents.scenarios.files import read_record
-
     if scenario is not None and scenario.name == RUN_RECORD:
         for note in version_notes(read_record(scenario).get("versions")):
             tell(f"note: {note}")
@@ -62,12 +66,9 @@ def spell_out_symbols() -> None:
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """For heavy imports, whose objects all last: the garbage collector need not visit them, now or at exit."""
-    gc.disable()
-    try:
+    with collection_paused():
         yield
-    finally:
         gc.freeze()
-        gc.enable()
 
 
 @contextmanager
@@ -124,7 +125,6 @@ class Signals:
 
 def single_scenario(entries: dict[str, Any], settings: Iterable[str]) -> "Scenario":
     """The scenario without its [sweep] table. If it needs values from that table, it takes those of the first point."""
-    from fvagents.scenarios.files import parse_setting, with_settings
     from fvagents.scenarios.scenario import scenario_to_show
 
     alone = entries | {"sweep": None}
@@ -137,11 +137,8 @@ def single_scenario(entries: dict[str, Any], settings: Iterable[str]) -> "Scenar
 
     first = make_plan(entries, {}, written=True).points[0].values
     set_by_user = [f"{key}." for key, _ in map(parse_setting, settings)]
-    swept = {
-        key: value
-        for key, value in first.items()
-        if not any(own.startswith(f"{key}.") or f"{key}.".startswith(own) for own in set_by_user)
-    }
+    taken = {key for key in first for own in set_by_user if own.startswith(f"{key}.") or f"{key}.".startswith(own)}
+    swept = {key: value for key, value in first.items() if key not in taken}
     scenario = scenario_to_show(with_settings(alone, swept))
     listed = ", ".join(f"{key} = {value!r:.200}" for key, value in swept.items())
     tell(f"note: the scenario needs values from its [sweep] table, and takes the first: {listed}")

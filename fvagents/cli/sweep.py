@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from fvagents._support.errors import InputError
 from fvagents._support.files import folder_of, scenario_name
 from fvagents.cli.startup import AsJson, Settings, Signals, compiling_noted, counted, mean_text, quick_imports, tell
+from fvagents.scenarios.files import find_scenario, parse_setting, read_entries
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +41,6 @@ def sweep(
 
     The exit status is 1 if any run failed.
     """
-    from fvagents.scenarios.files import find_scenario, parse_setting, read_entries
-
     if scenario is None and not settings:
         raise InputError("name a scenario, as in `fvagents sweep sweep-fixation`, or give its entries with --set")
     path = None if scenario is None else find_scenario(scenario)

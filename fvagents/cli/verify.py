@@ -6,8 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
+from typer import Argument, Exit, Option
 
 from fvagents._support.errors import InputError
 from fvagents._support.files import write_whole
@@ -18,7 +17,7 @@ from fvagents._support.resources import available_cores
 def verify(
     patterns: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             metavar="[CASES]...",
             help="Parts of case names, such as 'fixation', 'leap/urn' or 'lookdown-*'. By default, all cases.",
         ),
@@ -62,4 +61,4 @@ def verify(
     for case in run.failed:
         print(f"FAILED {case.name}: {'; '.join(run.faults(case))}")
     print(f"{report.headline(run)} {report.extent(run)} Seed {seed}. Report: {out}")
-    raise typer.Exit(130 if interrupted else int(bool(run.failed)))
+    raise Exit(130 if interrupted else int(bool(run.failed)))

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
@@ -26,7 +27,7 @@ _TAGS = {"base": "law", "sigma": "shape", "beta": "shape", "payoff": "shape", "d
 _UNITS = ("generations", "per_generation")
 
 # TOML wants digits on both sides of a decimal point, and people write .5 or 2. too. Quoted text is matched to skip it.
-_LOOSE_DECIMAL = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|(?<![\w.])(?P<decimal>\.\d+|\d+\.(?=[eE][-+]?\d|[^\w.]|$))""")
+_LOOSE_DECIMAL = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|(?<![\w.])(?:(\.\d+)|(\d+\.)(?=[eE][-+]?\d|[^\w.]|$))""")
 
 # The dotted keys whose text is the path of a demes file or a map.
 _PATH_KEY = re.compile(r"(\.sweep(\.points)?)?\.(demography(\.source)?|genome\.(recombination|mutation)(\.file)?)")
@@ -75,7 +76,7 @@ def read_entries(
         entries = {"demography": {"source": path.name}} if is_demes else _parse(path)
         entries = _with_files_in(path.parent, entries)
         if "format" in entries and path.suffix.lower() == ".json":
-            record = _checked_record(path, entries)
+            record = read_record(path, entries)
             pinned = {"engine": record["engine"]} if record.get("engine") in ("events", "leap") else {}
             entries = record["scenario"] | pinned
         entries = _at_edge_lists(
@@ -83,7 +84,8 @@ def read_entries(
         )
     for setting in settings:
         entries = with_settings(entries, dict([parse_setting(setting)]))
-    if is_demes and not asks_for_samples(entries):
+    swept = entries["sweep"] if isinstance(entries.get("sweep"), dict) else {}
+    if is_demes and entries.get("sample") is None and not any(key.partition(".")[0] == "sample" for key in swept):
         entries.setdefault("collect", ["sizes", "fst"])
     elif is_demes and "mutation" not in entries:
         # The trees and a genome's mutations need no types.
@@ -120,12 +122,6 @@ def _at_edge_lists(entry: Any, change: Callable[[dict[str, Any]], dict[str, Any]
     return entry
 
 
-def asks_for_samples(entries: Mapping[str, Any]) -> bool:
-    """Whether a scenario has a `sample`, fixed or in its [sweep] table."""
-    swept = entries.get("sweep") if isinstance(entries.get("sweep"), dict) else {}
-    return entries.get("sample") is not None or any(key.partition(".")[0] == "sample" for key in swept or ())
-
-
 def _with_files_in(folder: Path, entry: Any, key: str = "") -> Any:
     """A scenario names its demes files and maps, swept ones too, from its own folder."""
     if isinstance(entry, dict) and (not key or key.startswith((".demography", ".genome", ".sweep"))):
@@ -136,12 +132,9 @@ def _with_files_in(folder: Path, entry: Any, key: str = "") -> Any:
     return str(folder / Path(entry).expanduser()) if is_path else entry
 
 
-def read_record(path: Path) -> dict[str, Any]:
-    """What a run.json holds."""
-    return _checked_record(path, _parse(path))
-
-
-def _checked_record(path: Path, record: dict[str, Any]) -> dict[str, Any]:
+def read_record(path: Path, parsed: dict[str, Any] | None = None) -> dict[str, Any]:
+    """What a run.json holds, checked. The file is not read again if it has been `parsed`."""
+    record = parsed or _parse(path)
     version = record.get("format")
     refuse_newer_format(path, version, RUN_FORMAT)
     if version not in (1, RUN_FORMAT) or not isinstance(record.get("scenario"), dict):
@@ -184,11 +177,8 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"the key {key!r} comes twice")
-        table[key] = value
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} comes twice")
     return table
 
 
@@ -214,8 +204,9 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         raise InputError(f"--set needs key=value, such as theta=2 or policy.alpha=0.5; got {setting!r:.200}")
     if text.lower() == "none":
         return key, None
+    strict = _LOOSE_DECIMAL.sub(lambda found: "0" * bool(found[1]) + found[0] + "0" * bool(found[2]), text)
     try:
-        (value,) = tomllib.loads(f"value = {_LOOSE_DECIMAL.sub(_strict_decimal, text)}").values()
+        (value,) = tomllib.loads(f"value = {strict}").values()
     except (ValueError, RecursionError):
         if text[0] in "[{\"'":
             raise InputError(
@@ -224,12 +215,6 @@ def parse_setting(setting: str) -> tuple[str, Any]:
             ) from None
         return key, text
     return key, value
-
-
-def _strict_decimal(match: re.Match[str]) -> str:
-    if match["decimal"] is None:
-        return match[0]
-    return f"{match[0]}0" if match[0].endswith(".") else f"0{match[0]}"
 
 
 def with_settings(entries: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

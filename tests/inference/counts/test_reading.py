@@ -543,7 +543,7 @@ def grids(draw):
     | st.fixed_dictionaries(
         {},
         optional={
-            "shape": st.sampled_from(SHAPES),
+            "shape": st.sampled_from([*SHAPES]),
             "column": st.lists(st.sampled_from([1, 2, 3, "a", "count", "species"]), max_size=2),
             "header": st.integers(0, 2),
             "skip": st.sampled_from([1, 2, "a", "row 2"]),
