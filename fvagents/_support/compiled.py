@@ -100,7 +100,7 @@ def _widened(kind: Any) -> Any:
 def _cached(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", **{"no_cfunc_wrapper": True} | options)(function)
     if not numba.config.DISABLE_JIT:
-        dispatcher._cache = _usual_cache(function) or _private_cache(function) or dispatcher._cache
+        dispatcher._cache = _disk_cache(function) or dispatcher._cache
     return cast(Function, dispatcher)
 
 
@@ -142,17 +142,13 @@ class _DiskCache(FunctionCache):
         return self._private is None or self._private == private_folder()
 
 
-def _usual_cache(function: Callable[..., Any]) -> _DiskCache | None:
-    """A cache in NUMBA_CACHE_DIR, beside the source or in the user's home, if one of them can be written."""
+def _disk_cache(function: Callable[..., Any]) -> _DiskCache | None:
+    """A cache in NUMBA_CACHE_DIR, beside the source, in the user's home or in a private folder, if one will do."""
     source_folder = os.path.dirname(function.__code__.co_filename)
     # For a user whose home is unknown, Numba would trust a folder named "~" in the current one.
     if numba.config.CACHE_DIR or os.path.isabs(os.path.expanduser("~")) or os.access(source_folder, os.W_OK):
         with suppress(RuntimeError):
             return _DiskCache(function)
-    return None
-
-
-def _private_cache(function: Callable[..., Any]) -> _DiskCache | None:
     if (folder := private_folder()) is None:
         return None
     usual = numba.config.CACHE_DIR

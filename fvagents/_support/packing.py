@@ -130,11 +130,7 @@ class Unpacker:
                 return self.array(array)[()]
             case [tag, items] if tag in _FROZEN:
                 return _FROZEN[tag](self.column(items))
-        return self._changeable(packed)
-
-    def _changeable(self, packed: Any) -> Any:
-        # Each is noted before it is filled, because it may hold itself.
-        match packed:
+            # What can change is noted before it is filled, because it may hold itself.
             case ["list", items]:
                 (value := self._note([])).extend(self.column(items))
             case ["set", items]:

@@ -152,15 +152,11 @@ def _guards_its_entries(folder: os.stat_result, user: int) -> bool:
     return folder.st_uid in (0, user) and not others_can_rename
 
 
-def has_writable_home() -> bool:
-    """Whether the user has a home folder that libraries can keep their files in."""
-    home = os.path.expanduser("~")
-    return os.path.isabs(home) and os.path.isdir(home) and os.access(home, os.W_OK)
-
-
 def stand_in_for_home() -> None:
     """Without a home, give matplotlib and Solara a folder. They would warn, and find the fonts anew at every start."""
-    if not has_writable_home() and (folder := private_folder()) is not None:
+    home = os.path.expanduser("~")
+    has_home = os.path.isabs(home) and os.path.isdir(home) and os.access(home, os.W_OK)
+    if not has_home and (folder := private_folder()) is not None:
         os.environ.setdefault("SOLARA_HOME", str(folder / "solara"))
         if not {"XDG_CONFIG_HOME", "XDG_CACHE_HOME"} <= os.environ.keys():
             os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))

@@ -18,8 +18,6 @@ import numpy as np
 from fvagents._support import checks
 from fvagents._support.errors import InputError
 
-Constructor = TypeVar("Constructor", bound=Callable[..., Any])
-
 Code = TypeVar("Code", bound=Callable[..., Any])
 
 _COMPILED = "_runs_compiled"
@@ -31,10 +29,10 @@ REGISTRY: dict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)
 TAGS: dict[Any, tuple[str, str]] = {}
 
 
-def register(family: str, tag: str) -> Callable[[Constructor], Constructor]:
+def register(family: str, tag: str) -> Callable[[Code], Code]:
     """Give a rule the name by which scenarios, checkpoints, sweeps and provenance know it."""
 
-    def registered(constructor: Constructor) -> Constructor:
+    def registered(constructor: Code) -> Code:
         assert all(tag != known for _, known in TAGS.values()), f"the tag {tag!r} is taken"
         REGISTRY[family][tag] = constructor
         TAGS[constructor] = (family, tag)
@@ -157,14 +155,11 @@ def _checked_parameter(name: str, value: Any, old: Any) -> Any:
 def _variant(base: type, changed: dict[str, Any]) -> Any:
     key = base, repr(sorted((name, np.array(value).tolist()) for name, value in changed.items()))
     if (variant := _VARIANTS.get(key)) is None:
-        members = {name: getattr(getattr(base, name), "_with_default", _same)(x) for name, x in changed.items()}
+        traits = {name: old for name in changed if hasattr(old := getattr(base, name), "_with_default")}
+        members = changed | {name: trait._with_default(changed[name]) for name, trait in traits.items()}
         members |= {"_variant": (base, changed), "__module__": base.__module__, "__qualname__": base.__qualname__}
         _VARIANTS[key] = variant = _kind_of_variants(type(base))(base.__name__, (base,), members)
     return variant
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 @cache
