@@ -61,8 +61,8 @@ class DataTable:
         """Whether a row's words are familiar as headings."""
         raise NotImplementedError
 
-    def may_head(self, row: int) -> bool:
-        """Whether a first row that looks like the data may be a header all the same, so that the user is asked."""
+    def heads_the_rest(self, row: int) -> bool:
+        """Whether a first row that looks like the data is a header all the same. If it may be, this raises a doubt."""
         raise NotImplementedError
 
     def header_doubt(self, row: int, **as_data: Any) -> Doubt:
@@ -83,10 +83,8 @@ class DataTable:
             corner, *rest = self.cells.row(first)[self.used]
             is_cornered = self.is_header([corner]) if corner else self.used[0] in self.textual or rest[:1] == ["0"]
             is_named = self._asked.intersection(rest) or (is_cornered and (len(rest) > 1 or not corner))
-            if is_named and self.numeric and all(rest) and len(set(rest)) == len(rest):
+            if (is_named and self.numeric and all(rest) and len(set(rest)) == len(rest)) or self.heads_the_rest(first):
                 return first
-            if self.may_head(first):
-                raise self.header_doubt(first)
         ends = self.rows[np.flatnonzero(np.diff(self.rows[:10]) > 1)]
         for row in ends[ends >= first][:1] if header not in familiar and len(self.used) > 1 else ():
             if self.cells.matching(self.cells.codes[: row + 1, self.used[0]], _DETAIL.fullmatch).any():

@@ -129,7 +129,7 @@ class _EdgeTable(DataTable):
     def is_header(self, texts: list[str]) -> bool:
         return sum(any(map(kind.fullmatch, texts)) for kind in (_SOURCE, _TARGET, _WEIGHT)) > 1
 
-    def may_head(self, row: int) -> bool:
+    def heads_the_rest(self, row: int) -> bool:
         """It may be unfamiliar, or count the nodes and edges. A graph may have lone nodes, or list edges both ways."""
         first = self.cells.row(row)[self.used].tolist()
         rest = self.cells.codes[self.rows[self.rows > row]]
@@ -139,7 +139,9 @@ class _EdgeTable(DataTable):
         counts_both = len(rest) > 2 and sizes in ([len(rest), len(nodes)], [len(nodes), len(rest) / 2])
         is_like_nodes = self.numeric and first[0].isdecimal() in map(str.isdecimal, nodes)
         is_new = not is_like_nodes and nodes.isdisjoint(map(str.casefold, first[:2]))
-        return counts_edges or counts_both or is_new or (bool(sizes) and not all(first))
+        if counts_edges or counts_both or is_new or (sizes and not all(first)):
+            raise self.header_doubt(row)
+        return False
 
     def read(self, directed: bool | None) -> tuple[list[Edge], bool, str]:
         """The edges, whether the file says that they are directed, and how it was read."""

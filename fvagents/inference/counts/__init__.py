@@ -18,7 +18,8 @@ import numpy as np
 
 from fvagents._support.checks import choice
 from fvagents._support.errors import InputError
-from fvagents.inference.counts.table import SHAPES, CountTable, Found, Options
+from fvagents.inference.counts.layout import Options
+from fvagents.inference.counts.shapes import SHAPES, CountTable, Found
 from fvagents.tables import as_names
 from fvagents.tables.cells import Doubt, read_cells, read_text
 from fvagents.theory.partitions.spectrum import Spectrum, as_sample

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -143,16 +143,21 @@ class _SeriesTable(DataTable):
         names_rows = any(x.role in ("time", "locus") or x.rest.lower() in ("id", "name") for x in headings)
         return names_rows or sum(x.number is not None for x in headings) > 1
 
-    def may_head(self, row: int) -> bool:
-        """A first row of numbers that rise or fall may hold the times, if those that are given do not rule it out."""
+    def heads_the_rest(self, row: int) -> bool:
+        """A first row of numbers that rise or fall holds the times if it cannot hold counts, and else it may."""
         corner, last_corner = (self.cells.row(each)[self.used[0]] for each in (row, self.rows[-1]))
         codes, last = self.cells.codes[[row, self.rows[-1]]][:, self.numeric]
         values = self.cells.values[codes]
-        is_odd = values.tolist() == self._times or (np.diff(values) == 1).all() or (values > self._size).any()
-        is_odd |= (self._out_of[last] >= 0).any() or bool(re.search(r"\D\d", last_corner))
-        is_locus = (self._out_of[codes] >= 0).any() or re.search(r"\D\d", corner)
-        is_sorted = set(np.sign(np.diff(values))) in ({1}, {-1})
-        return self.is_header([corner]) or bool(self._times and is_sorted and is_odd and not is_locus)
+        is_sample = self._given["time"] or (self._out_of[codes] >= 0).any() or re.search(r"\D\d", corner)
+        if is_sample or self.is_header([corner]) or set(np.sign(np.diff(values))) not in ({1}, {-1}):
+            return self.is_header([corner])
+        is_too_large = (values > self._size).any()
+        if (self._out_of[last] >= 0).any() or (is_too_large and self._times in (None, values.tolist())):
+            return True
+        is_odd = is_too_large or values.tolist() == self._times or (np.diff(values) == 1).all()
+        if self._times and (is_odd or re.search(r"\D\d", last_corner)):
+            raise self.header_doubt(row)
+        return False
 
     def by_time(self, pool: bool, replicates: Sequence[str] | None) -> tuple[Any, ...]:
         """The loci, replicates, times, counts and sizes, and the name of time, where rows are samples or times."""
@@ -184,14 +189,8 @@ class _SeriesTable(DataTable):
             if _is_repeated(np.c_[keys, self.codes[:, column]]).sum() < repeats:
                 remedy = "give it with --locus if it tells loci apart, or with --replicate; or add them up with --pool"
                 raise InputError(f"rows of the same time differ in {self.title(column)}; {remedy}")
-        return (
-            group * len(columns) + np.arange(len(columns)),
-            replicate,
-            time,
-            counts,
-            sizes,
-            self.names[clocks[0]] or "time",
-        )
+        locus = group * len(columns) + np.arange(len(columns))
+        return locus, replicate, time, counts, sizes, self.names[clocks[0]] or "time"
 
     def by_locus(self, replicates: list[str]) -> tuple[Any, ...]:
         """The same where rows are loci."""
@@ -263,19 +262,21 @@ class _SeriesTable(DataTable):
         sizes = self._out_of[self.codes[:, columns]]
         sizes = np.where(np.isnan(sizes), self._size, sizes)
         self.notes += [f"sizes of {self._size}"] * isinstance(self._size, int)
-        if np.isnan(sizes).all():
+        if (lacks := (np.isnan(sizes) & ~np.isnan(counts)).any(axis=0)).any():
             keys = [x.rest.lower() if x.number is None else (x.number, x.replicate) for x in self._headings]
             named = defaultdict(list)
             for column in set(self._free).difference(columns):
                 named[self._headings[column].role, keys[column]].append(column)
             given = self.columns["size"]
-            found = [given or named["size", keys[c]] or named["other", keys[c]] or named["size", ""] for c in columns]
-            if lacking := [column for column, partners in zip(columns, found, strict=True) if len(partners) != 1]:
+            needy = [*compress(columns, lacks)]
+            found = [given or named["size", keys[c]] or named["other", keys[c]] or named["size", ""] for c in needy]
+            if lacking := [column for column, partners in zip(needy, found, strict=True) if len(partners) != 1]:
                 remedy = "give their column, or one number of gene copies, with --size"
                 raise InputError(f"no single column has the sample sizes for the {self.title(*lacking)}; {remedy}")
             partners = [*chain(*found)]
             is_other = np.isin(partners, self._headed(self._free, "other"))
-            sizes = self.numbers(partners, counts=True, may_lack=_LACKING) + np.where(is_other, counts, 0)
+            beside = self.numbers(partners, counts=True, may_lack=_LACKING) + np.where(is_other, counts[:, lacks], 0)
+            sizes[:, lacks] = np.where(np.isnan(sizes[:, lacks]), beside, sizes[:, lacks])
             self.notes.append(f"sizes from {self.title(*dict.fromkeys(partners))}")
         self.refuse_cell(columns, counts > sizes, "is above the sample's size, in gene copies; see --count and --size")
         self.refuse_cell(columns, np.isnan(sizes) & (counts > 0), "is a count with no size")

@@ -74,7 +74,7 @@ SAME_COUNTS = [
     ("Moths in a light trap/j n_j/1 2/3 1/7 1", {}),
     ("frequency,number of species/7,1/3,1/1,2/Total,4", {}),
     ("number of species,frequency/2,1/1,3/1,7", {}),
-    ("count,frequency/1,2/3,1/7,1", {"shape": "spectrum"}),
+    ("count,frequency/1,2/3,1/7,1", {}),
     ("a,b/2,1/1,3/1,7", {"shape": "spectrum", "column": ["b", "a"]}),
     ("/".join("aaaaaaabbbcd"), {}),
     ("Species name/" + "Quercus alba/" * 7 + "NA/" * 3 + "Acer rubrum/ash", {}),
@@ -130,7 +130,7 @@ SAME_COUNTS = [
     ("site,species,count/A,oak,7/A,ash,3/A,fir,1/A,elm,1/B,oak,5", {"where": "site=A"}),
     # Options overrule any heading.
     ("species,year/oak,7/ash,3/fir,1/elm,1", {"column": "year"}),
-    ("site,oak,ash/a,7,2/b,3,4/c,1,0/d,1,0", {"column": "oak", "shape": "counts"}),
+    ("site,oak,ash/a,7,2/b,3,4/c,1,0/d,1,0", {"column": "oak"}),
     ("site,oak,ash/a,7,0/b,3,0/c,1,0/d,0,1", {"types": "rows"}),
     ("number of species,frequency/1,2/3,1/7,1", {"shape": "spectrum", "column": [1, 2]}),
     ("count,species/1,7/2,3/3,1/4,1", {"shape": "labelled", "column": [1, 2]}),
@@ -230,7 +230,6 @@ DOUBTFUL = [
     "1,2/3,1/7,1",
     "2,1/1,3/1,7",
     "x,y/1,2/3,1/7,1",
-    "count,frequency/1,2/3,1/7,1",
     "      7 120/      3 122/      1 124/      1 130",
     "a,b/7,1/3,1/1,2",
     one_a_row("strain,MLST", "s{i},{x}", [131] * 7 + [73] * 3 + [10, 95]),
@@ -355,11 +354,6 @@ def test_every_reading_is_shown(read, text, options, sizes):
 def test_other_formats_and_broken_ones_are_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text.replace("/", "\n"), "data.txt")
-
-
-def test_a_column_of_sites_is_asked_about(read):
-    found = follow_advice(read, "site,oak,ash\na,7,2\nb,3,4\nc,1,0\nd,1,0", column="oak")
-    assert [7, 3, 1, 1] in [counts.counts.tolist() for counts in found]
 
 
 def test_questions_that_lead_back_to_each_other_come_to_an_end(read):

@@ -82,12 +82,8 @@ def test_a_table_without_a_header_keeps_its_first_locus(read, names, first):
 
 
 def test_a_first_row_of_numbers_is_settled_by_the_others_or_asked_about(read):
-    for text in (",0,10,200\nA,1,4,9\n", "id,0,10,200\nA,1,4,9\n"):
+    for text in ("0,10,200\n1,4,9\n", "0,10,200\n1/50,4/50,9/50\n", ",0,10,200\nA,1,4,9\n"):
         assert read(text, size=50).generations.tolist() == [0, 10, 200]
-    for text in ("0,10,200\n1,4,9\n", "0,10,200\n1/50,4/50,9/50\n"):
-        with pytest.raises(InputError, match="--header 1"):
-            read(text, size=50)
-        assert read(text, size=50, header=1).generations.tolist() == [0, 10, 200]
     for text, times in (("0,10,20\n1,4,9\n", None), ("0,10,20\n1,4,9\n", [0, 10, 20]), ("1,2,3\n1,4,9\n", [0, 5, 9])):
         with pytest.raises(InputError, match="--header 1"):
             read(text, size=50, times=times)
