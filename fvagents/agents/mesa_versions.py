@@ -8,6 +8,7 @@ from typing import Any
 import mesa
 
 from fvagents._support.interrupts import interrupts
+from fvagents.state.random import derive
 
 #: What Mesa keeps in an agent's `__dict__`. It says where the agent is, and so is not passed on at a birth.
 AGENT_ATTRIBUTES = ("model", "unique_id", "pos", "_mesa_cell", "current_action")
@@ -16,7 +17,8 @@ AGENT_ATTRIBUTES = ("model", "unique_id", "pos", "_mesa_cell", "current_action")
 class MesaModel(mesa.Model):
     """A Mesa model that behaves alike under every version."""
 
-    def _start_mesa(self, seed: int) -> None:
+    def _start_mesa(self, root_seed: int) -> None:
+        seed = int.from_bytes(derive(root_seed, "mesa", 8))
         super().__init__(rng=seed)
         if not hasattr(self, "steps"):
             # Mesa 4 seeds `random` in another way than Mesa 3.

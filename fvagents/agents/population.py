@@ -143,13 +143,12 @@ class Population(MesaModel):
         start(self, model, **settings | _IMPOSED.get({}), rng=rng)
 
     def _assemble(self, simulation: Simulation, collector: mesa.DataCollector, agent_class: type[Individual]) -> None:
-        """Everything around the simulation, for a new population or a stored one."""
+        """Everything around the simulation but Mesa's part, for a new population or a stored one."""
         self._simulation, self._engine = simulation, simulation.engine
         self._roster = Roster(self, simulation, agent_class, steps_agents=type(self).step is Population.step)
         self._genealogy: Genealogy | None = None
         self.stopped_by, self.datacollector = None, collector
         simulation.may_leap(simulation.model)
-        self._start_mesa(int.from_bytes(random.derive(simulation.engine.seed, "mesa", 8)))
 
     def _read(self, what: int) -> Engine:
         """The engine, whose TIME or STATE is about to be read."""
@@ -576,8 +575,12 @@ def start(
     agent_class: type[Individual],
     engine: str,
     rng: Seed,
+    with_mesa: bool = True,
 ) -> AnyPopulation:
-    """Bring a blank population to time 0. Replicates that come this way can share one checked model."""
+    """Bring a blank population to time 0. Replicates that come this way can share one checked model.
+
+    Without Mesa's part, which is a sixth of a small run, it can have no agents and must be shown to no code of users'.
+    """
     history = History(collect, collect_agents)
     if "datacollector" in vars(population) and (collect or collect_agents):
         raise InputError("this population has a datacollector of its own; put collect and collect_agents in that")
@@ -589,6 +592,8 @@ def start(
     if not (founders_first := has_mutant and agent_class.on_mutation is not Individual.on_mutation):
         simulation.timeline.make_due(simulation.engine)
     population._assemble(simulation, vars(population).get("datacollector", history), agent_class)
+    if with_mesa:
+        population._start_mesa(simulation.engine.seed)
     if simulation.source is not None:
         simulation.source.founders = simulation.engine.identities
     if population._roster.wanted_at_once:
@@ -635,6 +640,7 @@ def around(
     """A population around a simulation that is under way, made without calling its class's `__init__`."""
     population = object.__new__(population_class)
     population._assemble(simulation, history, agent_class)
+    population._start_mesa(simulation.engine.seed)
     return population
 
 

@@ -15,7 +15,8 @@ from fvagents._support import checks, values
 from fvagents._support.errors import InputError
 from fvagents._support.values import Parameterised, Quantity, Value
 from fvagents.agents.history import History
-from fvagents.agents.population import Population, imposing, simulation_of, start
+from fvagents.agents.individual import Individual
+from fvagents.agents.population import Population, imposing, roster_of, simulation_of, start
 from fvagents.forces import genome
 from fvagents.forces.fitness import Genotypes
 from fvagents.forces.genome import Genome
@@ -217,14 +218,14 @@ class Recipe:
         self._stateful = _may_hold_state([arguments, stop, self._added])
         self._model: Model | None = None
 
-    def build(self, seed: int) -> Population:
+    def build(self, seed: int, with_mesa: bool = True) -> Population:
         if self.factory is None:
             model = self._model or Model(**{name: value for name, value in self.arguments.items() if name in SETTINGS})
             # One model serves all the runs, unless it holds what a function of the user's has said.
             if not (self._model or any(x._calls_user for stage in model._stages for x in stage._selections)):
                 self._model = model
             settings = {name: self.arguments.get(name, default) for name, default in _BESIDE_THE_MODEL.items()}
-            population = start(object.__new__(Population), model, **settings, rng=seed)
+            population = start(object.__new__(Population), model, **settings, rng=seed, with_mesa=with_mesa)
             simulation_of(population).engine.stands_alone = True
             return population
         population = self.factory(**self.arguments, rng=seed)
@@ -238,9 +239,18 @@ class Recipe:
         """A recipe for one run, so that what a user's object remembers cannot pass to the next."""
         return copy.deepcopy(self, {id(self.factory): self.factory}) if self._stateful else self
 
-    def run(self, seed: int) -> Population:
+    def needs_mesa(self, finished: Population) -> bool:
+        """Whether runs like this one have agents, or are seen by code of the user's."""
+        if self.factory is not None or self.surviving is not None or callable(self.stop):
+            return True
+        roster = roster_of(finished)
+        if roster.agents or roster.agent_class is not Individual or finished.policy._in_python:
+            return True
+        return not all(hasattr(x, "_made_with") for x in finished.datacollector.own_reporters()["collect"].values())
+
+    def run(self, seed: int, with_mesa: bool = True) -> Population:
         recipe = self.fresh()
-        population = recipe.build(seed)
+        population = recipe.build(seed, with_mesa)
         if recipe.until is not None or recipe.stop is not None:
             population.run(recipe.until, recipe.stop, surviving=recipe.surviving)
         elif population.t == 0:

@@ -54,6 +54,31 @@ def test_each_row_is_the_run_of_its_seed():
     assert_frame_equal(last.summary(), done.summary())
 
 
+TWO_TYPES = {"theta": 0, "initial": {0: 8, 1: 8}}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"collect": ["tree_height", "tree_length"], "genealogy": "ancestors"},
+        {"collect": ["steps"]},
+        {"collect": {"drawn": lambda population: population.random.random()}},
+        {"stop": lambda population: population.rng.random() < 0.3},
+        {"collect_agents": ["unique_id"]},
+        {"policy": fv.WrightFisher()},
+        {"policy": fv.OnGraph(OrthogonalMooreGrid((4, 4), random=random.Random(1))), **TWO_TYPES},
+        {"surviving": 1, **TWO_TYPES},
+        {"stop": "fixation", "collect": {"share": fv.collectors.frequency(1)}, **TWO_TYPES},
+        {"changes": [fv.At(0.3, n=5), fv.At(0.6, introduce=-1.0)], "genealogy": "full"},
+    ],
+)
+def test_later_replicates_lack_nothing_of_mesas_that_they_need(settings):
+    done = fv.sweep({"n": 16, "theta": 1, "until": 1, "dt": 0.25} | settings, replicates=30, seed=1, workers=1)
+    replayed = pd.concat([done.replay(row).history.tail(1) for _, row in done.results.iterrows()], ignore_index=True)
+    assert len(replayed) == 30
+    assert_frame_equal(done.results[replayed.columns], replayed, check_dtype=False)
+
+
 def test_seeds_follow_from_the_values_alone():
     def seeds(*arguments, **options):
         return sweep(*arguments, replicates=2, **options).results["seed"].tolist()
