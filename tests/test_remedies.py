@@ -1,7 +1,7 @@
 """Every refusal that gives a remedy is met, and then the remedy is followed and must run.
 
 A row of the table is the remedy's words, a line `-` that is refused with them, and a line `+` for each way of following
-them. A row's lines share their variables and an empty folder. The readers of files test their remedies themselves.
+them. A row's lines share their variables and an empty folder.
 """
 
 import ast
@@ -24,7 +24,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from mesa.discrete_space import CellAgent, Network, OrthogonalMooreGrid
-from scipy import stats
+from scipy import io, sparse, stats
 from typer.testing import CliRunner
 
 import fvagents as fv
@@ -898,7 +898,114 @@ which log_marginal cannot draw; use density
 + fit.density(1)
 """
 
-TABLE = MODELS + FORCES + AGENTS + TRAITS + GENEALOGIES + SAMPLES + FILES + SWEEPS + PLOTS + THEORY
+READERS = """
+is not read; save it as CSV, xlsx, FASTA or Genepop
+- counts_in("#NEXUS|begin data;")
++ assert counts_in(">a|ACGT|>b|ACGT|>c|ACGA").k == 2
+with whole counts; name a file of counts, or a finished run
+- Path("empty").mkdir(); inference.read_counts("empty")
++ fvagents("run s.toml --out done"); assert inference.read_counts("done").n == 10
+; give a heading, a label, or 'row 5'
+- text = "species,count,mass|oak,7,1|ash,3,2|fir,1,3"; counts_in(text, skip="okk")
++ assert [counts_in(text, skip=x).n for x in ("mass", "oak", "row 3")] == [11, 4, 8]
+may be details of an export; remove them, or the gap below
+- counts_in("Records,3|Version,2||oak,7|ash,3|fir,1")
++ assert counts_in("oak,7|ash,3|fir,1").n == 11 and counts_in("Records,3|Version,2|oak,7|ash,3|fir,1").n == 16
+; give the number of one
+- text = "species,n,n|oak,7,1|ash,3,1"; counts_in(text, column="n")
++ assert counts_in(text, column=2).n == 10
+this is UTF-16, or not text at all; save it as CSV in UTF-8, or as xlsx
+- Path("c.csv").write_text("oak,7", "utf-16"); inference.read_counts("c.csv")
++ pd.DataFrame({"species": ["oak"], "count": [7]}).to_excel("c.xlsx", index=False); inference.read_counts("c.xlsx")
+cells; keep only the columns to fit
+- counts_in("species,count" + "," * 10**5 + "|oak,1" * 3000)
++ assert counts_in("species,count" + "|oak,1" * 3000).n == 3000
+quote any that holds the separator
+- counts_in("species,count|ash,3|oak, red,7|fir,1")
++ assert counts_in('species,count|ash,3|"oak, red",7|fir,1').n == 11
+drop the mark, or add a decimal
+- counts_in("species;count|oak;1.200|ash;3")
++ assert counts_in("species;count|oak;1200|ash;3").n == counts_in("species;count|oak;1.200,0|ash;3").n == 1203
+write a whole number, or remove the row
+- counts_in("species,count|oak,about 9|ash,5|elm,2")
++ assert counts_in("species,count|oak,9|ash,5|elm,2").n == 16 and counts_in("species,count|ash,5|elm,2").n == 7
+give the years in a generation with --generation-time
+- text = "year,count,size|0,3,10|50,5,10"; series_in(text)
++ assert series_in(text, generation_time=5).generations.tolist() == [0, 10]
+are generations already; drop --generation-time
+- series_in(SERIES, generation_time=5)
++ series_in(SERIES)
+give --ago if the largest is the oldest, or --forward if it is the latest
+- text = "generation,count,size|10,3,10|0,5,10"; series_in(text)
++ assert [series_in(text, ago=x).counts.tolist() for x in (True, False)] == [[[3, 5]], [[5, 3]]]
+could each be the time; pick one with --time
+- text = "day,year,count,size|1,0,3,10|2,10,5,10"; series_in(text)
++ assert series_in(text, time="year", generation_time=1).generations.tolist() == [0, 10]
+has the counts? Pick it with --count
+- text = "locus,generation,a,b,size|x,0,3,1,10|x,10,5,2,10"; series_in(text)
++ assert series_in(text, count="b").counts.tolist() == [[1, 2]]
+name one allele with --count, or head genotypes AA, Aa and aa; or give each locus with --count
+- text = "generation,size,p,q,r|0,10,3,3,4|10,10,5,4,1"; series_in(text)
++ assert [len(series_in(text, count=x).loci) for x in ("p", ["p", "q", "r"])] == [1, 3]
++ assert series_in(text.replace("p,q,r", "AA,Aa,aa")).counts.tolist() == [[11, 6]]
+give it with --locus if it tells loci apart, or with --replicate; or add them up with --pool
+- text = "generation,cage,count,size|0,a,3,10|0,b,1,10|9,a,5,10|9,b,2,10"; series_in(text)
++ assert series_in(text, locus="cage").loci == series_in(text, replicate="cage").replicates == ["a", "b"]
++ assert series_in(text, pool=True).counts.tolist() == [[4, 7]]
+part them with --locus
+- text = "snp,cage,gen0,gen9|x,a,3/10,5/10|x,b,1/10,2/10"; series_in(text)
++ assert series_in(text, locus=["snp", "cage"]).loci == ["x:a", "x:b"]
+If rows are samples, name their columns with --time, --count and --size. If they are loci, list each column's time
+- text = "0,3,10|9,5,10"; series_in(text, size=20)
++ assert series_in(text, time="1", count="2", size="column 3").counts.tolist() == [[3, 5]]
++ assert len(series_in(text, times=[0, 5, 20], size=20).loci) == 2
++ assert series_in(text, header=1, size=20).generations.tolist() == [0, 3, 10]
+give one for each, and name any column that holds no counts with --locus
+- text = "900,3,5|70,1,2"; series_in(text, times=[0, 9], size=10)
++ assert series_in(text, times=[0, 9], size=10, locus="1").loci == ["900", "70"]
+seem to number the samples; list their times with --times
+- text = "snp,sample1,sample2|x,3,5"; series_in(text, size=10)
++ assert series_in(text, size=10, times=[0, 9]).generations.tolist() == [0, 9]
+name the replicate of each of the
+- text = "2L,5,A,7:3:0:0:0:0,6:4:0:0:0:0,5:5:0:0:0:0"; series_in(text, times=[0, 9, 9])
++ assert series_in(text, times=[0, 9, 9], replicates=["a", "a", "b"]).counts.tolist() == [[[3, 4], [0, 5]]]
+give their column, or one number of gene copies, with --size
+- text = "generation,count,typed|0,3,10|9,5,12"; series_in(text)
++ assert [series_in(text, size=x).sizes.tolist() for x in ("typed", 20)] == [[[10, 12]], [[20, 20]]]
+list all three genotypes of each locus
+- series_in("generation,AA,Aa,aa,B|0,3,3,4,1|9,5,4,1,1", count=["AA", "Aa", "aa", "B"])
++ assert series_in("generation,x_AA,x_Aa,x_aa,y_BB,y_Bb,y_bb|0,3,3,4,1,1,1|9,5,4,1,1,1,1").loci == ["x", "y"]
+write 0, or leave out all of that sample's
+- text = "generation,AA,Aa,aa|0,3,3,4|5,2,NA,1|9,5,4,1"; series_in(text)
++ assert [series_in(text.replace("2,NA,1", x)).sizes[0, 1] for x in ("2,0,1", "NA,NA,NA")] == [6, 0]
+look like one locus; spell them alike, or rename one
+- text = "locus,generation,count,size|lct,0,3,10|LCT,9,5,10"; series_in(text)
++ assert [len(series_in(text.replace("lct", x)).loci) for x in ("LCT", "MCM6")] == [1, 2]
+is not read; pass the graph from networkx, in Python
+- nx.write_gml(nx.cycle_graph(10), "g.gml"); OnGraph("g.gml")
++ run(policy=OnGraph(nx.read_gml("g.gml")))
+it is bipartite, and numbers both sides from 1; give each node a name of its own
+- graph_in("% bip unweighted|1 1|1 2|2 1")
++ assert len(graph_in("a1 b1|a1 b2|a2 b1").nodes) == 4
+not a list of edges; save it as Matrix Market, or use networkx
+- graph_in("0,1,1|1,0,1|1,1,0")
++ matrix = 1 - np.eye(3); io.mmwrite("m.mtx", sparse.coo_array(matrix)); run(n=3, policy=OnGraph("m.mtx"))
++ run(n=3, policy=OnGraph(nx.Graph(matrix)))
+one node? Spell them alike, or make them differ more
+- text = "source,target|Ada,Bo|bo,Cy"; graph_in(text)
++ assert [len(graph_in(text.replace("bo", x)).nodes) for x in ("Bo", "Bo2")] == [3, 4]
+names a node, but is unlike the other rows; mend it, or add a #
+- text = "Ada|Ada,Bo|Bo,Cy|Cy,Ada"; graph_in(text)
++ assert [len(graph_in(text.replace("Ada|", x, 1)).nodes) for x in ("Ada,Di|", "# Ada|")] == [4, 3]
+say repeated = "add" to add them up, or if edges have directions, directed = true
+- text = "source,target,weight|a,b,1|b,a,2"; graph_in(text)
++ assert graph_in(text, repeated="add").weights.tolist() == [3] and graph_in(text, directed=True).directed
+give header = 1 or header = 0
+- text = "bird,mate|Ada,Bo|Bo,Cy"; graph_in(text)
++ assert [len(graph_in(text, header=row).nodes) for row in (1, 0)] == [3, 5]
+"""
+
+TABLE = MODELS + FORCES + AGENTS + TRAITS + GENEALOGIES + SAMPLES + FILES + SWEEPS + PLOTS + THEORY + READERS
 ROWS = re.findall(r"^(.+)\n- (.+)\n((?:\+ .+\n)+)", TABLE, re.M)
 assert len(ROWS) == TABLE.count("\n- ")
 
@@ -987,6 +1094,18 @@ def explore(source, *settings):
 def write(name, text):
     Path(name).write_text(text, encoding="utf-8")
     return Path(name)
+
+
+def counts_in(rows, **options):
+    return fv.inference.read_counts(write("t.csv", rows.replace("|", "\n")), **options)
+
+
+def series_in(rows, **options):
+    return fv.inference.read_series(write("t.csv", rows.replace("|", "\n")), **options)
+
+
+def graph_in(rows, **options):
+    return fv.OnGraph({"file": write("t.csv", rows.replace("|", "\n")), **options}).graph
 
 
 def edit(name, old, new):
@@ -1097,7 +1216,7 @@ NAMES = {name: getattr(fv, name) for name in fv.__all__} | {
         x.__name__: x
         for x in (cloudpickle, copy, dataclasses, functools, msprime, pickle, shutil, Counter, CellAgent, Network)
     },
-    **{"nx": nx, "np": np, "pd": pd, "stats": stats},
+    **{"nx": nx, "np": np, "pd": pd, "stats": stats, "io": io, "sparse": sparse},
 }
 
 
@@ -1150,7 +1269,6 @@ VERBS = (
     "reach define negate rescale count weaken repeat upgrade"
 )
 REMEDY = re.compile(rf"(?:[;.:] |, so |, or )(?:(?:for|to|if) [^;.]*? )?(?:{VERBS.replace(' ', '|')})\b", re.I)
-READERS = ("inference/counts/", "inference/series/reading", "inference/series/headings", "graph_files", "tables/")
 
 
 def remedies_in_the_source():
@@ -1158,7 +1276,7 @@ def remedies_in_the_source():
     package = Path(fv.__file__).parent
     for path in sorted(package.rglob("*.py")):
         name = path.relative_to(package).as_posix()
-        nodes = () if any(x in name for x in READERS) else ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         for node in (node for node in nodes if isinstance(node, ast.Raise)):
             texts = [x.value for x in ast.walk(node) if isinstance(x, ast.Constant) and isinstance(x.value, str)]
             if pieces := [text for text in texts if REMEDY.search(text)]:
