@@ -14,8 +14,6 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from fvagents._support.checks import choice
 from fvagents._support.errors import InputError
 from fvagents.inference.counts.layout import Options
@@ -178,7 +176,7 @@ def _read_fasta(text: str, options: Options) -> Found:
     if choice("--shape for FASTA", options["shape"], ("labels", "labelled", None)) is None and sizes != records:
         raise Doubt("the sequences' names give sizes", {"shape": "labelled"}, {"shape": "labels"})
     counts, how = (sizes, "by its size") if options["shape"] == "labelled" else (records, "once")
-    return np.array([*counts.values()]), f"FASTA haplotypes, each counted {how}. Gaps and Ns are letters too."
+    return list(counts.values()), f"FASTA haplotypes, each counted {how}. Gaps and Ns are letters too."
 
 
 def _read_genepop(parts: list[str], options: Options) -> Found:
@@ -204,7 +202,7 @@ def _read_genepop(parts: list[str], options: Options) -> Found:
         raise Doubt("its loci cannot be pooled", *({"column": [name]} for name in loci if not options["column"]))
     how = f"the alleles of Genepop locus {locus!r}, in {', '.join(sorted(kept)) or 'all populations'}."
     how += f" Left out {absent:,} missing alleles." if (absent := counts.pop(0, 0)) else ""
-    return np.array([*counts.values()], dtype=int), how
+    return list(counts.values()), how
 
 
 def _read_run(folder: Path, options: Options) -> Found:

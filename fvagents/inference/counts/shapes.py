@@ -1,7 +1,7 @@
 """The shapes in which a table of counts can be read, and the counts that each gives."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -20,7 +20,7 @@ _NO_ALLELE = re.compile(MISSING.pattern + r"|0+|-9+|-1")
 _NO_LABEL = re.compile(r"(?i)-9+|[?.-]+|#?N/A|null|missing|unknown|unidentified")
 
 Shape = tuple[str, list[int]]  # one of SHAPES, and the columns that it reads
-Found = tuple[np.ndarray | Spectrum, str]  # the counts, and how they were read
+Found = tuple[list[int] | np.ndarray | Spectrum, str]  # the counts, and how they were read
 
 
 class CountTable(CountLayout):
@@ -54,8 +54,14 @@ class CountTable(CountLayout):
                 self.roles[column] = "unknown" if is_open else "count"
         labels = [c for c in chosen if c in self.textual or self.roles[c] == "type"] or self._find_labels()
         numbers = [c for c in chosen if c not in labels] or self._find_numbers()
-        likely = [shape for shape in self._likely(labels, numbers) if asked in (None, shape[0])]
-        shapes = likely or [shape for shape in self._possible(labels, numbers) if asked in (None, shape[0])]
+        if self.header is None and not self.textual and len(self.rows) == 1 and len(self._offered) > 2:  # a lone row
+            likely = [("counts", self._offered)] + [("spectrum", self._offered)] * self._alternate(self._offered)
+            possible: Iterable[Shape] = [("spectrum", self._offered)]
+        else:
+            likely = self._likely(labels, numbers)
+            possible = self._possible(labels, numbers)
+        likely = [shape for shape in likely if asked in (None, shape[0])]
+        shapes = likely or [shape for shape in possible if asked in (None, shape[0])]
         if not shapes:
             raise InputError(f"--shape {asked} does not fit the {self.title(*self._offered)}")
         if len(shapes) == 1 and (likely or asked):
@@ -87,9 +93,6 @@ class CountTable(CountLayout):
 
     def _possible(self, labels: list[int], numbers: list[int]) -> Iterator[Shape]:
         counts = (numbers or self.numeric or self._offered)[:_MOST_COLUMNS]
-        if self._is_one_row():
-            yield "spectrum", self._offered
-            return
         pair = self._offered if len(self._offered) == 1 else self._two_numbers(numbers)
         yield from (("spectrum", x) for x in ([pair] if pair else [[counts[0], other] for other in counts[1:]]))
         for column in counts:
@@ -101,8 +104,6 @@ class CountTable(CountLayout):
             yield "table", []
 
     def _likely(self, labels: list[int], numbers: list[int]) -> list[Shape]:
-        if self._is_one_row():
-            return [("counts", self._offered)] + [("spectrum", self._offered)] * self._alternate(self._offered)
         if genotypes := self._genotypes(labels, numbers):
             return [("labels", pair) for pair in genotypes] + [("table", [])] * (genotypes[0][0] in self.numeric)
         pair = self._two_numbers(numbers)
@@ -114,9 +115,6 @@ class CountTable(CountLayout):
         if numbers and not (pair or labels or self._chosen) and self._rises(numbers[0]):
             shapes += [("spectrum", [numbers[0], other]) for other in numbers[1:_MOST_COLUMNS]]
         return shapes
-
-    def _is_one_row(self) -> bool:
-        return self.header is None and not self.textual and len(self.rows) == 1 and len(self._offered) > 2
 
     def _genotypes(self, labels: list[int], numbers: list[int]) -> list[list[int]]:
         """Neighbouring columns headed like `A_1, A_2`, or `A` and nothing: the two alleles of each locus."""

@@ -183,10 +183,10 @@ class _SeriesTable(DataTable):
             raise InputError(f"the {self.title(*columns)} add up to the sample, as one locus's alleles do; {remedy}")
         replicate, self._replicates = self._grouped("replicates", [] if pool else self.columns["replicate"])
         # Rows of one locus, replicate and time that differ in another column may be different loci or populations.
-        keys = np.c_[group, replicate, time]
+        keys = pd.DataFrame(np.c_[group, replicate, time])
         read = {*columns, *clocks, *self.columns["size"], *self._headed(self._free, "size", "other")}
-        for column in sorted(set(self._named) - read) if not pool and (repeats := _is_repeated(keys).sum()) else ():
-            if _is_repeated(np.c_[keys, self.codes[:, column]]).sum() < repeats:
+        for column in sorted(set(self._named) - read) if not pool and (repeats := keys.duplicated().sum()) else ():
+            if keys.assign(other=self.codes[:, column]).duplicated().sum() < repeats:
                 remedy = "give it with --locus if it tells loci apart, or with --replicate; or add them up with --pool"
                 raise InputError(f"rows of the same time differ in {self.title(column)}; {remedy}")
         locus = group * len(columns) + np.arange(len(columns))
@@ -219,7 +219,8 @@ class _SeriesTable(DataTable):
         if not naming:
             self._loci = ["1"] if self._replicates else [str(row + 1) for row in self.rows.tolist()]
             locus = locus if self._replicates else np.arange(len(self.rows))[:, None]
-        self.refuse(_is_repeated(np.c_[locus, replicate]), "is one of several rows of a locus; part them with --locus")
+        is_repeated = pd.DataFrame(np.c_[locus, replicate]).duplicated().to_numpy()
+        self.refuse(is_repeated, "is one of several rows of a locus; part them with --locus")
         labels = replicates or [self._headings[c].replicate for c in columns]
         if synced and not any(labels) and len(set(times)) < len(times):
             # The columns of one time are replicates in turn, if each time has as many.
@@ -345,7 +346,3 @@ class _SeriesTable(DataTable):
         # Bytes that were not UTF-8 could not be written out again.
         loci = [name.encode(errors="backslashreplace").decode() for name in loci]
         return AlleleSeries(generations, counts, sizes, loci, source, time_name, scale, self._replicates, self._alleles)
-
-
-def _is_repeated(table: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(table).duplicated().to_numpy()
