@@ -975,6 +975,10 @@ give their column, or one number of gene copies, with --size
 list all three genotypes of each locus
 - series_in("generation,AA,Aa,aa,B|0,3,3,4,1|9,5,4,1,1", count=["AA", "Aa", "aa", "B"])
 + assert series_in("generation,x_AA,x_Aa,x_aa,y_BB,y_Bb,y_bb|0,3,3,4,1,1,1|9,5,4,1,1,1,1").loci == ["x", "y"]
+may be of several loci; put a locus's name before each, as in x_AA
+- text = "generation,AA,Aa,aa,BB,Bb,bb|0,3,3,4,1,1,1|9,5,4,1,1,1,2"; series_in(text)
++ assert series_in(text.replace("AA,Aa,aa,BB,Bb,bb", "x_AA,x_Aa,x_aa,y_BB,y_Bb,y_bb")).counts[1].tolist() == [3, 5]
++ assert series_in(text.replace("AA,Aa,aa,BB,Bb,bb", "x_AA,x_AB,x_BB,x_AC,x_BC,x_CC")).counts.tolist() == [[4, 6]]
 write 0, or leave out all of that sample's
 - text = "generation,AA,Aa,aa|0,3,3,4|5,2,NA,1|9,5,4,1"; series_in(text)
 + assert [series_in(text.replace("2,NA,1", x)).sizes[0, 1] for x in ("2,0,1", "NA,NA,NA")] == [6, 0]

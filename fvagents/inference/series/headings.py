@@ -77,6 +77,9 @@ def genotypes(names: list[str]) -> dict[str, tuple[str, int]]:
         known = set().union(*(alleles[name] for name in homozygotes))
         heterozygotes = [name for name in alleles if name not in homozygotes and len(alleles[name] - known) < 2]
         if len(homozygotes) == len(known) > 1 and any(alleles[name] <= known for name in heterozygotes):
+            mixed = [alleles[name] for name in heterozygotes if alleles[name]]
+            if mixed[1:] and any(sum(map(one.isdisjoint, mixed)) == len(mixed) - 1 for one in mixed):
+                raise InputError("the genotypes may be of several loci; put a locus's name before each, as in x_AA")
             (counted,) = alleles[homozygotes[-1]]
             label = counted if locus.lower() in {"", *_ROLE_WORDS} else locus
             doses |= {name: (label, 2 * (name == homozygotes[-1])) for name in homozygotes}
