@@ -94,7 +94,8 @@ class CountTable(CountLayout):
     def _possible(self, labels: list[int], numbers: list[int]) -> Iterator[Shape]:
         counts = (numbers or self.numeric or self._offered)[:_MOST_COLUMNS]
         pair = self._offered if len(self._offered) == 1 else self._two_numbers(numbers)
-        yield from (("spectrum", x) for x in ([pair] if pair else [[counts[0], other] for other in counts[1:]]))
+        pairs = [pair] if pair else [[counts[0], other] for other in counts[1:]]
+        yield from (("spectrum", columns) for columns in pairs)
         for column in counts:
             yield "counts", [column]
             naming = [c for c in labels if c != column] or [c for c in self.used if c != column]
@@ -134,7 +135,7 @@ class CountTable(CountLayout):
         if len(pair) != 2 or not set(self.headed("type", "site")) <= set(pair) <= {*self.numeric, *numbers}:
             return []
         first, second = (self.roles[column] for column in pair)
-        is_reversed = first == "multiplicity" or second == "size" != first
+        is_reversed = first == "multiplicity" or (second == "size" and first != "size")
         return pair[::-1] if is_reversed and not self._chosen else pair
 
     def _is_headed_as_spectrum(self, left: int, right: int) -> bool:
@@ -191,7 +192,8 @@ class CountTable(CountLayout):
         is_table = len(numbers) > 1 and not self.headed("item") and all(map(self.is_whole, numbers))
         # Beside repeated labels, one column that is headed as counts is added up. Anything more may describe items.
         may_be_items = not is_chosen and (names_items or not counts or len(numbers) > 1)
-        shapes = [("table", numbers)] * is_table + [("labels", [label]) for label in repeated if may_be_items]
+        shapes: list[Shape] = [("table", [])] * is_table
+        shapes += [("labels", [label]) for label in repeated if may_be_items]
         # Repeated labels may classify rows that are each a type, as a genus does.
         may_classify = repeated and (may_be_items or len(labels) > 1) and len(numbers) == 1 and not self._chosen
         for column in (counts if counts and asked else numbers)[:_MOST_COLUMNS]:

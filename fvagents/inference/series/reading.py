@@ -146,11 +146,13 @@ class _SeriesTable(DataTable):
     def heads_the_rest(self, row: int) -> bool:
         """A first row of numbers that rise or fall holds the times if it cannot hold counts, and else it may."""
         corner, last_corner = (self.cells.row(each)[self.used[0]] for each in (row, self.rows[-1]))
+        if self.is_header([corner]):
+            return True
         codes, last = self.cells.codes[[row, self.rows[-1]]][:, self.numeric]
         values = self.cells.values[codes]
         is_sample = self._given["time"] or (self._out_of[codes] >= 0).any() or re.search(r"\D\d", corner)
-        if is_sample or self.is_header([corner]) or set(np.sign(np.diff(values))) not in ({1}, {-1}):
-            return self.is_header([corner])
+        if is_sample or set(np.sign(np.diff(values))) not in ({1}, {-1}):
+            return False
         is_too_large = (values > self._size).any()
         if (self._out_of[last] >= 0).any() or (is_too_large and self._times in (None, values.tolist())):
             return True
