@@ -48,6 +48,7 @@ class Tab:
     #: Whether it is Play that asks for a step.
     is_playing: Callable[[], bool] = bool
     redraw: Callable[[], object] = bool
+    is_being_drawn: Callable[[], bool] = bool
     #: The seconds for which `step` waits, after which the work goes on without it.
     patience: float | None = None
     shown: "Exploration | None" = None
@@ -96,6 +97,9 @@ class Exploration(mesa.Model):
         # Mesa plays for as long as the model runs, in a thread that outlives its page and that Ctrl-C would wait for.
         while tab.state() == "away" and threading.main_thread().is_alive():
             time.sleep(0.2)
+        # A thread draws the page for as long as it changes, so more steps could keep the controls' thread busy.
+        while tab.is_being_drawn():
+            time.sleep(0.01)
         if not (self._is_over() or (self._worker and self._worker.is_alive())):
             player = threading.current_thread() if tab.is_playing() else None
             self._worker = threading.Thread(target=self._take_steps, args=[player], daemon=True)

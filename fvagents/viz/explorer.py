@@ -10,6 +10,7 @@ from mesa.visualization import SolaraViz
 from mesa.visualization.user_param import UserParam
 from mesa.visualization.utils import force_update, update_counter
 from reacton import ipyvuetify
+from reacton.core import get_render_context
 from solara.components.applayout import appbar_portal, apptitle_portal, sidebar_portal
 from solara.server import kernel_context
 
@@ -144,8 +145,9 @@ def _new_tab(controls: Controls, choices: Choices) -> Tab:
             return "open"
         return "away" if kernel_context.PageStatus.DISCONNECTED in states else "closed"
 
+    is_being_drawn = get_render_context().thread_lock.locked
     # Mesa calls one method for both its buttons: Step from the page's event loop, and Play from a plain thread.
-    return _FixedTab(controls, choices, state, lambda: not has_event_loop(), force_update, PATIENCE)
+    return _FixedTab(controls, choices, state, lambda: not has_event_loop(), force_update, is_being_drawn, PATIENCE)
 
 
 @solara.component

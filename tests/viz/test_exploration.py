@@ -293,6 +293,19 @@ def test_a_step_waits_while_the_page_is_away(then, steps):
     assert waited and model.population.t == steps * 0.02 and model.running == bool(steps)
 
 
+def test_a_step_waits_while_another_thread_draws_the_page():
+    drawing = threading.Lock()
+    model = exploring("neutral", tab={"is_being_drawn": drawing.locked})
+    model.step()
+    stepping = threading.Thread(target=model.step)
+    with drawing:
+        stepping.start()
+        stepping.join(0.3)
+        assert model.population.t == 0.02
+    stepping.join()
+    assert model.population.t == 0.04
+
+
 class Beetle(fv.Individual):
     size = fv.Trait(1.0)
     spots = fv.Trait(0)

@@ -201,9 +201,7 @@ def test_the_page_loads_offline_plays_follows_its_controls_and_keeps_its_run(bro
         expect(summary).to_contain_text(re.compile("500, .*α = 0.05, .* Fertility .* seed 6"))
 
         # Play leaves what is being typed alone, and goes on with the new run.
-        if browser.browser_type.name == "firefox":
-            # It is driven more slowly, and on a busy machine 20 seconds of Play can end before the typing does.
-            choose(page, "Play lasts", "Every step")
+        choose(page, "Play lasts", "1 minute")
         play(page)
         page.get_by_label("Seed", exact=True).fill("")
         page.get_by_label("Seed", exact=True).press_sequentially("1,234", delay=300)
