@@ -6,7 +6,8 @@ steps of the diffusion. All that happens is written to a log, through which `hit
 
 Most mutants are lost. So in a deme without immigrants, a try is *guided* up to a small frequency: it is neutral, and
 given to get there (Doob's transform by the frequency, which no change of size disturbs). There it is kept with a chance
-in proportion to its likelihood under selection.
+in proportion to its likelihood under selection. Among migrants, a `spine` guides the neutral phase of standing
+variation.
 """
 
 import math
@@ -17,12 +18,13 @@ import numpy as np
 from fvagents._support.compiled import inline, piece
 from fvagents.engines.samples.job import Job, ask, spend
 from fvagents.model import structure
+from fvagents.state.machine import bisect
 from fvagents.state.random import below, exponential, uniform
 from fvagents.state.record import NOBODY, CoreState
 from fvagents.state.struct import Bytes, Codes, Indices, Reals, Struct, lay_out
 
 #: How `go_on` ends, and what it asks Python for.
-GOES_ON, IS_LOST, HAS_ENDED, TIME_IS_UP, LACKS_LOG_ROOM = range(40, 45)
+GOES_ON, IS_LOST, HAS_ENDED, TIME_IS_UP, IS_AT_ONSET, LACKS_LOG_ROOM = range(40, 46)
 
 # The kinds of entry in the log. Each has a class, and the size that it had before.
 JUMP = 0  # a child of the class `source` joins it, and the other class of its deme loses one
@@ -34,6 +36,7 @@ STEPS_BEGIN, STEPS_END, SELECTION_BEGINS, SELECTION_ENDS = range(5, 9)
 NEW_RATES = 9  # the deme's migration and births were those of row `source` of the tables
 
 ENTRY_COLUMNS = ("log_time", "log_kind", "log_class", "log_source", "log_before", "log_frequency", "log_pace")
+MOVE_COLUMNS = ("move_time", "move_change", "move_deme")
 
 #: A deme jumps once a class has fewer than this, and begins to step when both have twice as many.
 FEW = 8
@@ -85,6 +88,7 @@ class AllelePath(Struct):
     awaits_selection: int
     is_selected: int
     selected_since: float
+    stops_at_onset: int
     # Until selection begins it may be outside time, and see no change. So many entries are then laid back.
     is_outside_time: int
     neutral_entries: int
@@ -93,6 +97,11 @@ class AllelePath(Struct):
     guided_level: float
     guided_bound: float
     log_ratio: float
+    # The spine's moves, of which number `moves` is next and number 0 never comes. A migration has the change NOBODY.
+    moves: int
+    move_time: Reals
+    move_change: Codes
+    move_deme: Indices
 
     # By class: its size, and the rates at which it gains by all jumps and by its deme's own births.
     size: Reals
@@ -130,6 +139,12 @@ class AllelePath(Struct):
 path_at = lay_out(AllelePath)
 
 
+@inline
+def changes_by(p: AllelePath, time: float) -> int:
+    """The number of changes up to this time, and at it."""
+    return bisect(p.change_time, 0, p.change_count + 1, time)
+
+
 @piece
 def begin(p: AllelePath, change: int, now: float) -> None:
     """Set the demes up without the allele, as they are after so many changes."""
@@ -137,6 +152,7 @@ def begin(p: AllelePath, change: int, now: float) -> None:
     p.now = now
     p.may_be_lost = p.awaits_selection = p.is_selected = p.is_outside_time = False
     p.guided_deme = NOBODY
+    p.moves = 0
     for deme in range(p.demes):
         p.size[2 * deme] = p.total[deme] = p.size_table[change * p.demes + deme]
         p.inverse[deme] = 1 / max(p.total[deme], 1.0)
@@ -157,7 +173,7 @@ def introduce(s: CoreState, p: AllelePath) -> int:
     p.awaits_selection = True
     _transfer(p, MUTANT, 2 * p.origin_deme + 1, 2 * p.origin_deme, 1.0)
     _set_goals(p)
-    return _look_at(s, p, p.origin_deme)
+    return look_at(s, p, p.origin_deme)
 
 
 @piece
@@ -196,7 +212,9 @@ def go_on(s: CoreState, p: AllelePath, job: Job) -> int:
         jumps = p.now + wait < due
         p.now = p.now + wait if jumps else due
         if jumps:
-            ending = _look_at(s, p, _jump(s, p, jumping))
+            ending = look_at(s, p, _jump(s, p, jumping))
+        elif stepper == NOBODY and due == p.move_time[p.moves] and p.move_change[p.moves] == NOBODY:
+            ending = _migrate_spine(s, p)
         elif stepper == NOBODY:
             is_over = p.change == p.last_change or p.change_time[p.change] > due
             ending = TIME_IS_UP if is_over else _make_change(s, p)
@@ -211,11 +229,12 @@ def go_on(s: CoreState, p: AllelePath, job: Job) -> int:
 def _next_edge(p: AllelePath) -> float:
     if p.is_outside_time:
         return np.inf
-    return min(p.horizon, p.change_time[p.change]) if p.change < p.last_change else p.horizon
+    edge = min(p.horizon, p.move_time[p.moves])
+    return min(edge, p.change_time[p.change]) if p.change < p.last_change else edge
 
 
 @inline
-def _look_at(s: CoreState, p: AllelePath, deme: int) -> int:
+def look_at(s: CoreState, p: AllelePath, deme: int) -> int:
     """Act on a deme's new number of carriers."""
     carriers = p.size[2 * deme + 1]
     if deme == p.guided_deme and p.frequency[deme] >= p.guided_level * (1 - 1e-9):
@@ -224,6 +243,8 @@ def _look_at(s: CoreState, p: AllelePath, deme: int) -> int:
             return IS_LOST
     if carriers >= p.goal[deme] and p.awaits_selection:
         _begin_selection(p)
+        if p.stops_at_onset:
+            return IS_AT_ONSET
         deme = p.end_deme if p.size[2 * p.end_deme + 1] >= p.goal[p.end_deme] else deme
     if p.size[2 * deme + 1] >= p.goal[deme]:
         return HAS_ENDED
@@ -375,7 +396,7 @@ def _set_gains(p: AllelePath, deme: int) -> float:
         down, up = each * (carriers - 1), each * (carriers + 1)
     p.own_gain[2 * deme], p.own_gain[2 * deme + 1] = down, up
     if p.has_migration:
-        down += carriers * immigration(p, 2 * deme)
+        down += (carriers - (deme == p.guided_deme)) * immigration(p, 2 * deme)
         up += others * immigration(p, 2 * deme + 1)
     up += others * p.mutation * p.is_selected
     p.gain[2 * deme], p.gain[2 * deme + 1] = down, up
@@ -409,6 +430,18 @@ def _jump(s: CoreState, p: AllelePath, jumping: float) -> int:
     return deme
 
 
+@piece
+def _migrate_spine(s: CoreState, p: AllelePath) -> int:
+    """A child of the spine replaces a uniform member of another deme, and is the spine from then on."""
+    deme = p.move_deme[p.moves]
+    if uniform(s) * p.total[deme] < p.size[2 * deme]:
+        carriers = min(p.size[2 * deme + 1] + 1, p.total[deme])
+        _transfer(p, STEP if p.is_stepping[deme] else JUMP, 2 * deme + 1, 2 * p.guided_deme + 1, carriers)
+    p.guided_deme = deme
+    p.moves -= 1
+    return look_at(s, p, deme)
+
+
 # Steps
 
 
@@ -418,11 +451,11 @@ def _moments(p: AllelePath, deme: int, carriers: float) -> tuple[float, float]:
     others = p.total[deme] - carriers
     frequency = carriers * p.inverse[deme]
     mean, advantage = weights(p, deme, frequency)
-    if deme == p.guided_deme:
-        return mean * (1 - frequency), max(0.0, mean * others * frequency)
+    is_guided = deme == p.guided_deme
     gained = others * (immigration(p, 2 * deme + 1) + p.mutation * p.is_selected)
-    lost = carriers * immigration(p, 2 * deme)
-    return advantage * others * frequency + gained - lost, max(0.0, mean * others * frequency + gained + lost)
+    lost = (carriers - is_guided) * immigration(p, 2 * deme)
+    push = mean * (1 - frequency) if is_guided else advantage * others * frequency
+    return push + gained - lost, max(0.0, mean * others * frequency + gained + lost)
 
 
 @inline
@@ -432,7 +465,7 @@ def _end_step(s: CoreState, p: AllelePath, deme: int) -> int:
     rarer = min(carriers, p.size[2 * deme])
     if rarer < p.few:
         _stop_stepping(s, p, deme)
-    ending = _look_at(s, p, deme)
+    ending = look_at(s, p, deme)
     if rarer < p.few or ending != GOES_ON:
         return ending
     # Steps shorten toward a goal, which they would otherwise pass unseen.
@@ -465,9 +498,9 @@ def _step(s: CoreState, p: AllelePath, deme: int) -> None:
     lower = math.sqrt(_moments(p, deme, middle - spread)[1] * span)
     change = (drift + _moments(p, deme, middle + spread * normal)[0]) * span / 2
     change += ((higher + lower + 2 * spread) * normal + (higher - lower) * (normal**2 - 1)) / 4
-    if deme == p.guided_deme:
+    if deme == p.guided_deme and p.is_selected:
         # Girsanov's formula, by the trapezoid rule and with Itô's correction.
-        slope = p.is_selected * (p.advantage_paired[deme] - p.advantage_alone[deme]) * p.inverse[deme]
+        slope = (p.advantage_paired[deme] - p.advantage_alone[deme]) * p.inverse[deme]
         for carriers in (before, before + change):
             advantage = _advantage(p, deme, carriers * p.inverse[deme])
             p.log_ratio += (advantage * change - (advantage**2 + slope) * _moments(p, deme, carriers)[1] * span / 2) / 2
@@ -500,13 +533,22 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
     carriers = p.size[2 * deme + 1]
     # A guided try is weighted by its frequency, which is to have one carrier more than chance would give.
     guide = 1.0 if deme == p.guided_deme and new > 0 else 0.0
+    brings_spine = p.move_change[p.moves] == change
     if kind == structure.PULSE:
+        # The spine is spared, and one that arrives takes the place of a uniform member.
+        doomed = 2 * deme + (uniform(s) * (old - guide) < carriers - guide) if brings_spine else NOBODY
         for of_class in range(2 * deme, 2 * deme + 2):
-            _set_size(p, DEATHS, of_class, 0, _binomial(s, p.size[of_class], 1 - p.route_total[route]))
+            spared = guide * (of_class & 1)
+            at_risk = p.size[of_class] - spared - (of_class == doomed)
+            _set_size(p, DEATHS, of_class, 0, spared + _binomial(s, at_risk, 1 - p.route_total[route]))
     elif new < old:
         left = guide + _hypergeometric(s, old - guide, carriers - guide, new - guide)
         _set_size(p, DEATHS, 2 * deme + 1, 0, left)
         _set_size(p, DEATHS, 2 * deme, 0, new - left)
+    if brings_spine:
+        _arrive(s, p, deme, p.guided_deme, 1.0, 1.0)
+        p.guided_deme = deme
+        p.moves -= 1
     newcomers = new - p.total[deme]
     rest = p.route_total[route]
     if rest == 0:
@@ -519,7 +561,7 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
             newcomers -= part
             rest -= chance
     _set_goals(p)
-    return _look_at(s, p, deme)
+    return look_at(s, p, deme)
 
 
 @piece

@@ -20,6 +20,7 @@ from fvagents.model.description import Model
 from fvagents.model.selective_sweep import BLOCK, SelectiveSweep
 from fvagents.model.structure import Structure
 from fvagents.policies.moran import Moran
+from fvagents.state.record import NOBODY
 
 MOST_DEMES = 256
 #: The work after which a replicate's condition is given up, which takes a few seconds.
@@ -29,6 +30,10 @@ _MOST_ENTRIES = 2**23
 _MOST_ERROR = 0.01
 #: After a deeper fall in size, its weights would refuse too many paths.
 _MOST_FALL = 30
+#: A spine that is less likely to stay in its deme costs more than it saves.
+_LEAST_STAYING = 0.1
+#: How far a path's end may be from the time given, as a share of the mean time under selection.
+_WINDOW = 0.006
 
 
 def obstacle(model: Model, surviving: Any) -> str | None:
@@ -150,6 +155,7 @@ class SweepSampler(Sampler):
         p.route, p.is_stepping = np.zeros(count, np.int32), np.zeros(count, np.int8)
         p.log_time, p.log_before, p.log_frequency, p.log_pace = np.zeros((4, 1))
         p.log_kind, p.log_class, p.log_source = (np.zeros(1, kind) for kind in (np.int8, np.int32, np.int64))
+        p.move_time, p.move_change, p.move_deme = np.full(1, np.inf), np.full(1, NOBODY), np.zeros(1, np.int32)
 
     def _install_samples(self, draws: list[takes.Draw]) -> None:
         a = self._lines
@@ -188,6 +194,8 @@ class SweepSampler(Sampler):
         is_isolated = not is_pulsed and not p.route_total[p.route_table[origin :: p.demes]].any()
         q.may_guide = is_isolated and origin == end and q.abandoned > 0
         q.least_standing = self._least_standing() if q.may_guide and p.demes == 1 else np.inf
+        q.least_staying = _LEAST_STAYING
+        q.window_share = _WINDOW
         self._block: tuple[int, dict[str, np.ndarray]] | None = None
         self.numbers(0, 1)
 
@@ -338,8 +346,8 @@ class SweepSampler(Sampler):
         if p.log_room >= _MOST_ENTRIES + 8 * p.change_count:
             raise InputError(self._why_given_up(is_stalled=True))
         room = max(2 * p.log_room, 4096)
-        checks.fits_in_memory("the allele's path", 70 * room, "use fewer demes, or a shorter sweep")
-        p.grow(allele_path.ENTRY_COLUMNS, room)
+        checks.fits_in_memory("the allele's path", 90 * room, "use fewer demes, or a shorter sweep")
+        p.grow(allele_path.ENTRY_COLUMNS + allele_path.MOVE_COLUMNS, room)
         p.log_room = room
 
     def _widen_slots(self, room: int) -> None:

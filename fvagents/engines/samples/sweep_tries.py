@@ -7,6 +7,8 @@ within a narrow window. Some pilot paths, which are not kept, show which ages ne
 A size only sets the pace of a neutral allele's drift. So in a single deme, the neutral phase of standing variation is
 drawn at the size N(τ) of the time τ at which selection begins, and is then *laid back* over the true history. Alleles
 of one clock first reach their frequency at a rate in proportion to N(origin) / N(τ), which is a path's weight.
+Elsewhere a try ends at that *onset* of selection if it is too early, and a spine guides it there unless migration is
+strong.
 """
 
 import math
@@ -15,11 +17,19 @@ import numpy as np
 
 from fvagents._support.compiled import inline, kernel, piece
 from fvagents.engines.samples import allele_path as path
-from fvagents.engines.samples import hitchhiking
-from fvagents.engines.samples.allele_path import GOES_ON, HAS_ENDED, TIME_IS_UP, AllelePath, path_at
+from fvagents.engines.samples import hitchhiking, spine
+from fvagents.engines.samples.allele_path import (
+    GOES_ON,
+    HAS_ENDED,
+    IS_AT_ONSET,
+    IS_LOST,
+    TIME_IS_UP,
+    AllelePath,
+    changes_by,
+    path_at,
+)
 from fvagents.engines.samples.job import Job, ask, job_at, spend
 from fvagents.engines.samples.replicates import start_stream
-from fvagents.state.machine import bisect
 from fvagents.state.random import uniform
 from fvagents.state.record import NOBODY, CoreState, state_at
 from fvagents.state.struct import Reals, Struct, lay_out
@@ -34,8 +44,8 @@ START, RECURRENCE, LOW, HIGH, BEGAN, ENDED, ADVANTAGES = range(7)
 
 # The first pilot paths only find the time of the others.
 _ROUGH_PILOTS, _PILOTS = 8, 32
-#: How far a path's end may be from the time given, as a share of the mean time under selection.
-_WINDOW = 0.006
+#: A neutral phase can be far longer than any pilot's, so none is kept until so many have shown how long.
+_NEUTRAL_PILOTS = 256
 #: How far the proposed ages reach beyond the lengths seen, as a share of their range.
 _MARGIN = 0.75
 _MOST_WIDENING = 1000
@@ -61,6 +71,9 @@ class Tries(Struct):
     #: By row, the largest size so far; and the most by which that exceeds the size.
     peaks: Reals
     deepest_fall: float
+    #: A spine is used if it has this chance to stay in its deme from the first onset to the end.
+    least_staying: float
+    window_share: float
 
     method: int
     low: float
@@ -77,12 +90,18 @@ class Tries(Struct):
     #: The time of the try's origin, and the number of changes before it.
     origin: float
     origin_row: int
+    #: Selection that begins before this time would end too soon.
+    first_onset: float
+    has_spine: int
 
     # What the paths that ended have shown.
     ends: int
     shortest: float
     longest: float
     selected_time: float
+    # The least and the most time under selection.
+    quickest: float
+    slowest: float
     has_been_early: int
     has_been_late: int
     #: Paths that are still late at this age show that the age has no law.
@@ -131,9 +150,9 @@ def _find_path(s: CoreState, p: AllelePath, q: Tries, job: Job) -> None:
     while not _is_hopeless(q, job):
         job.tries += 1
         spend(job, _WORK_OF_A_TRY)
-        ending = _begin_try(s, p, q)
-        if ending == GOES_ON:
-            ending = path.go_on(s, p, job)
+        ending = _begin_try(s, p, q, job)
+        while ending in (GOES_ON, IS_AT_ONSET):
+            ending = path.go_on(s, p, job) if ending == GOES_ON else _pass_onset(s, p, q, job)
         if _is_kept(p, q, job, ending) and (not q.lays_back or _lay_back(s, p, q)):
             return
     ask(job, GIVES_UP)
@@ -161,16 +180,19 @@ def _begin_search(p: AllelePath, q: Tries, job: Job) -> None:
     p.start_frequency, p.mutation = q.numbers[first + START], q.numbers[first + RECURRENCE]
     q.low, q.high, q.end = q.numbers[first + LOW], q.numbers[first + HIGH], -q.numbers[first + ENDED]
     q.work_before = job.work
-    q.has_been_early = q.has_been_late = q.lays_back = False
+    q.has_been_early = q.has_been_late = q.lays_back = q.has_spine = p.stops_at_onset = False
     q.shortest, q.longest, q.most_age = np.inf, 0.0, np.inf
     if np.isnan(q.end):
         q.method, p.end_frequency = AGE_IS_GIVEN, np.inf
         _propose_between(p, q, -q.numbers[first + BEGAN], -q.numbers[first + BEGAN])
         return
     p.end_frequency = q.low
-    q.changes_before_end = _changes_by(p, np.nextafter(q.end, -np.inf))
+    q.changes_before_end = changes_by(p, np.nextafter(q.end, -np.inf))
     if q.changes_before_end:
         q.lays_back = p.start_frequency > q.least_standing
+        p.stops_at_onset = p.start_frequency > 0 and not q.lays_back
+        q.has_spine = p.stops_at_onset and not q.may_guide
+        q.quickest, q.slowest, q.first_onset = np.inf, 0.0, -np.inf
         q.method, q.steady_since = PILOTING, p.change_time[q.changes_before_end - 1]
         _propose_ages(p, q, 0.0, 2 * (q.end - p.change_time[0]))
     else:
@@ -180,15 +202,9 @@ def _begin_search(p: AllelePath, q: Tries, job: Job) -> None:
 
 
 @inline
-def _changes_by(p: AllelePath, time: float) -> int:
-    """The number of changes up to this time, and at it."""
-    return bisect(p.change_time, 0, p.change_count + 1, time)
-
-
-@inline
 def _row_at(p: AllelePath, q: Tries, time: float) -> int:
     """The row of the tables in which a mutant of this time arises."""
-    return _changes_by(p, time) if q.method == AGE_IS_GIVEN else min(_changes_by(p, time), q.changes_before_end)
+    return changes_by(p, time) if q.method == AGE_IS_GIVEN else min(changes_by(p, time), q.changes_before_end)
 
 
 @piece
@@ -205,6 +221,10 @@ def _propose_ages(p: AllelePath, q: Tries, least: float, most: float) -> None:
 def _propose_between(p: AllelePath, q: Tries, earliest: float, latest: float) -> None:
     """Propose origins between these times, and guide each try as far as selection makes little difference."""
     q.earliest, q.latest = earliest, latest
+    if q.has_spine:
+        # A spine weights a try by 1/size, so all origins are proposed alike. It guides up to the onset, at any level.
+        q.heaviest, p.guided_level = 1.0, np.inf
+        return
     deme = p.origin_deme
     first = _row_at(p, q, earliest)
     last = _row_at(p, q, latest)
@@ -226,7 +246,7 @@ def _propose_between(p: AllelePath, q: Tries, earliest: float, latest: float) ->
 
 
 @piece
-def _begin_try(s: CoreState, p: AllelePath, q: Tries) -> int:
+def _begin_try(s: CoreState, p: AllelePath, q: Tries, job: Job) -> int:
     # A guided try stands for many plain ones, so it needs proposing no more often than in a deme of this size.
     guided_size = math.exp(p.guided_bound) / p.guided_level if p.guided_level else np.inf
     while True:
@@ -245,7 +265,27 @@ def _begin_try(s: CoreState, p: AllelePath, q: Tries) -> int:
         p.horizon, p.last_change = min(q.end + q.window, 0.0), p.change_count
     elif q.method != AGE_IS_GIVEN:
         p.horizon, p.last_change = np.inf, q.changes_before_end
+    if q.has_spine:
+        row = changes_by(p, p.horizon) if q.method == MATCHING else p.last_change
+        if not spine.draw(s, p, job, p.horizon if q.method == MATCHING else q.end, row):
+            return IS_LOST
     return path.introduce(s, p)
+
+
+@piece
+def _pass_onset(s: CoreState, p: AllelePath, q: Tries, job: Job) -> int:
+    """Stop a try whose selection begins too early. One with a spine goes on with a chance that undoes its weight."""
+    if q.method == MATCHING and p.now < q.first_onset:
+        _learn(p, q, job, p.now - q.origin + q.quickest, False)
+        return IS_LOST
+    if q.method == MATCHING and q.has_spine:
+        # The spine must stay from now on. With the chance of staying until now, that is as likely for every onset.
+        chance = spine.chance_to_stay(p, q.first_onset, p.now) * p.start_frequency / p.frequency[p.origin_deme]
+        if p.moves or uniform(s) > chance:
+            return IS_LOST
+    if q.has_spine:
+        p.guided_deme, p.moves = NOBODY, 0
+    return path.look_at(s, p, p.end_deme)
 
 
 @piece
@@ -254,16 +294,18 @@ def _is_kept(p: AllelePath, q: Tries, job: Job, ending: int) -> bool:
     if q.method == AGE_IS_GIVEN:
         return ending == TIME_IS_UP and max(q.low * (1 - 1e-12), 1e-300) <= _frequency(p) <= q.high * (1 + 1e-12)
     length = p.now - q.origin
+    is_learning = q.method == PILOTING or (p.stops_at_onset and q.ends < _NEUTRAL_PILOTS)
     if q.method == SHIFTING:
         if ending != HAS_ENDED or length >= q.end - q.steady_since:
             return False
         for j in range(p.entries):
             p.log_time[j] = q.end - (p.now - p.log_time[j])
         q.origin, p.now = p.log_time[0], q.end
-    elif ending != HAS_ENDED or q.method == PILOTING or p.now < q.end - q.window:
+    elif ending != HAS_ENDED or is_learning or p.now < q.end - q.window:
         # A path that time has cut short is at least so long.
         is_late = q.method == MATCHING and ending == TIME_IS_UP and p.frequency[p.end_deme] > 0
         if ending == HAS_ENDED or is_late:
+            _learn_onset(p, q, is_late)
             _learn(p, q, job, length, is_late)
         return False
     path.end_selection(p)
@@ -296,6 +338,21 @@ def _lay_back(s: CoreState, p: AllelePath, q: Tries) -> bool:
 
 
 @piece
+def _learn_onset(p: AllelePath, q: Tries, is_late: bool) -> None:
+    """Let selection begin earlier, if a path that is not kept asks for that."""
+    if not (p.stops_at_onset and p.is_selected):
+        return
+    if is_late or q.method == PILOTING or p.origin_deme == p.end_deme:
+        q.slowest = max(q.slowest, p.now - p.selected_since)
+    if not is_late:
+        q.quickest = min(q.quickest, p.now - p.selected_since)
+    q.first_onset = max(q.end - q.slowest - _MARGIN * (q.slowest - q.quickest), q.founded)
+    if q.has_spine and spine.chance_to_stay(p, q.first_onset, q.end) < q.least_staying:
+        q.has_spine = False
+        _propose_between(p, q, q.earliest, q.latest)
+
+
+@piece
 def _learn(p: AllelePath, q: Tries, job: Job, length: float, is_late: bool) -> None:
     """Widen the proposed ages, if a path that is not kept asks for that."""
     if q.method == PILOTING:
@@ -317,10 +374,10 @@ def _learn(p: AllelePath, q: Tries, job: Job, length: float, is_late: bool) -> N
         margin = _MARGIN * (q.longest - q.shortest)
         _propose_ages(p, q, q.shortest - margin, q.longest + margin)
     if q.method == PILOTING and q.ends == _PILOTS:
-        q.method, q.window = MATCHING, _WINDOW * q.selected_time / (_PILOTS - _ROUGH_PILOTS)
+        q.method, q.window = MATCHING, q.window_share * q.selected_time / (_PILOTS - _ROUGH_PILOTS)
         q.most_age = _MOST_WIDENING * (q.longest + q.end - p.change_time[0])
         if q.earliest > q.steady_since:
-            q.method = SHIFTING
+            q.method, q.has_spine = SHIFTING, False
             _propose_between(p, q, q.end, q.end)
 
 
