@@ -7,6 +7,7 @@ import re
 import secrets
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -73,6 +74,11 @@ def suggestion(value: Any, options: Collection[Any]) -> str:
 
 def takes(given: Callable[..., Any], count: int) -> bool:
     """Whether a function can be called with so many arguments, as far as it says."""
+    # A signature costs a tenth of a small run, and the usual cases need none.
+    if type(given) is partial and not given.keywords:
+        return takes(given.func, len(given.args) + count)
+    if inspect.isfunction(given) and given.__code__.co_argcount == count and not given.__code__.co_kwonlyargcount:
+        return True
     try:
         inspect.signature(given, follow_wrapped=False).bind(*[None] * count)
     except TypeError:

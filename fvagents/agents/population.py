@@ -1,6 +1,6 @@
 """The Mesa model."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -141,6 +141,7 @@ class Population(MesaModel):
             "engine": engine,
         }
         start(self, model, **settings | _IMPOSED.get({}), rng=rng)
+        self.datacollector.collect(self)
 
     def _assemble(self, simulation: Simulation, collector: mesa.DataCollector, agent_class: type[Individual]) -> None:
         """Everything around the simulation but Mesa's part, for a new population or a stored one."""
@@ -575,25 +576,21 @@ def start(
     agent_class: type[Individual],
     engine: str,
     rng: Seed,
-    with_mesa: bool = True,
+    simulate: Callable[..., Simulation] = Simulation.start,
 ) -> AnyPopulation:
-    """Bring a blank population to time 0. Replicates that come this way can share one checked model.
-
-    Without Mesa's part, which is a sixth of a small run, it can have no agents and must be shown to no code of users'.
-    """
+    """Bring a blank population to time 0, but for its first row. Replicates that come this way can share one model."""
     history = History(collect, collect_agents)
     if "datacollector" in vars(population) and (collect or collect_agents):
         raise InputError("this population has a datacollector of its own; put collect and collect_agents in that")
     model = model_for(agent_class, model)
     scatters = may_differ_by_place(agent_class, model)
-    simulation = Simulation.start(model, seed_from(rng), dt, engine, genealogy, scatters)
+    simulation = simulate(model, seed_from(rng), dt, engine, genealogy, scatters)
     # A mutant of time 0 must be made as the founder that it was, for its hook to change it.
     has_mutant = any(change.t == 0 and change.introduce is not None for change in model.changes)
     if not (founders_first := has_mutant and agent_class.on_mutation is not Individual.on_mutation):
         simulation.timeline.make_due(simulation.engine)
     population._assemble(simulation, vars(population).get("datacollector", history), agent_class)
-    if with_mesa:
-        population._start_mesa(simulation.engine.seed)
+    population._start_mesa(simulation.engine.seed)
     if simulation.source is not None:
         simulation.source.founders = simulation.engine.identities
     if population._roster.wanted_at_once:
@@ -604,7 +601,6 @@ def start(
     if model.demography is not None:
         population._report_in_units_of(units.generations(1))
     population._report_in_units_of(dt, *(time for change in timed for time in (change.t, change.every)))
-    population.datacollector.collect(population)
     return population
 
 

@@ -147,7 +147,7 @@ def checked_goal(
         if len(model.demes) > 1:
             _check_demes_joined(goal)
         elif not model._scheduler._well_mixed:
-            _check_places_joined(population, goal)
+            _check_places_joined(goal)
     if of_type is not None:
         surviving.check_possible(goal, simulation.genealogy)
     return goal
@@ -181,7 +181,7 @@ def _check_demes_joined(goal: Goal) -> None:
             )
 
 
-def _check_places_joined(population: "Population", goal: Goal) -> None:
+def _check_places_joined(goal: Goal) -> None:
     """The same for the parts of a graph, which may come to hold different types for good."""
     model = goal.engine.model
     lookahead = goal.lookahead
@@ -190,7 +190,7 @@ def _check_places_joined(population: "Population", goal: Goal) -> None:
         if goal.reaches is not None or not isinstance(model.mutation, InfiniteAlleles):
             return
     elif lookahead.is_past(lookahead.mutates_until) and not lookahead.introductions_besides(None):
-        model._scheduler._check_can_fix(population.types)
+        model._scheduler._check_can_fix(goal.engine.codes_in(0))
         return
     # Any place may yet get a type of its own.
-    model._scheduler._check_can_fix(np.arange(population.n))
+    model._scheduler._check_can_fix(np.arange(goal.engine.n))

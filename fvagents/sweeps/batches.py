@@ -99,13 +99,11 @@ def _each_run(design: Design, task: Task) -> Iterator[list[_Outcome]]:
     """For each run its results and any rows of its agents, or else its error."""
     for runs in task.runs:
         recipe = None
-        with_mesa = True
         for replicate in runs.replicates:
             seed = run_seed(task.root_seed, runs.point.key, replicate)
             try:
                 recipe = recipe or design.at(runs.point.values)
-                population = recipe.run(seed, with_mesa)
-                with_mesa = with_mesa and recipe.needs_mesa(population)
+                population = recipe.run(seed, design.every_step)
                 history, agents = _rows_of(population, design.every_step, runs.point)
             except (Exception, SystemExit) as error:
                 yield [_failure(runs, replicate, seed, error)]

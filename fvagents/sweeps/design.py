@@ -17,6 +17,7 @@ from fvagents._support.values import Parameterised, Quantity, Value
 from fvagents.agents.history import History
 from fvagents.agents.individual import Individual
 from fvagents.agents.population import Population, imposing, roster_of, simulation_of, start
+from fvagents.engines.control.simulation import Replicates
 from fvagents.forces import genome
 from fvagents.forces.fitness import Genotypes
 from fvagents.forces.genome import Genome
@@ -201,8 +202,15 @@ class Design:
             return self.at({**point, **passed}).run(seed)
 
 
+class _Unseen(Population):
+    """A replicate that has no agents and is shown to no code of users', so that it can do without Mesa's part."""
+
+    def _start_mesa(self, root_seed: int) -> None:
+        pass
+
+
 class Recipe:
-    """How to make the runs of one point."""
+    """How to make the runs of one point. Each run may take over the engine of the one before."""
 
     def __init__(
         self, arguments: dict[str, Any], until: Any, stop: Any, surviving: Any, factory: Callable[..., Any] | None
@@ -217,15 +225,22 @@ class Recipe:
         self._added = {key: arguments.pop(key) for key in _COLLECTORS if key in arguments and not _takes(factory, key)}
         self._stateful = _may_hold_state([arguments, stop, self._added])
         self._model: Model | None = None
+        self._replicates = Replicates()
+        self._class = Population
 
-    def build(self, seed: int, with_mesa: bool = True) -> Population:
+    def build(self, seed: int, every_step: bool = True) -> Population:
         if self.factory is None:
             model = self._model or Model(**{name: value for name, value in self.arguments.items() if name in SETTINGS})
+            settings = {name: self.arguments.get(name, default) for name, default in _BESIDE_THE_MODEL.items()}
+            if self._model is not None:
+                settings["simulate"] = self._replicates.start
             # One model serves all the runs, unless it holds what a function of the user's has said.
             if not (self._model or any(x._calls_user for stage in model._stages for x in stage._selections)):
                 self._model = model
-            settings = {name: self.arguments.get(name, default) for name, default in _BESIDE_THE_MODEL.items()}
-            population = start(object.__new__(Population), model, **settings, rng=seed, with_mesa=with_mesa)
+            population = start(object.__new__(self._class), model, **settings, rng=seed)
+            # A first row that is not kept matters only to users' code, and to a genealogy's collectors.
+            if every_step or self._class is Population or self._model is None or settings["genealogy"]:
+                population.datacollector.collect(population)
             simulation_of(population).engine.stands_alone = True
             return population
         population = self.factory(**self.arguments, rng=seed)
@@ -239,7 +254,7 @@ class Recipe:
         """A recipe for one run, so that what a user's object remembers cannot pass to the next."""
         return copy.deepcopy(self, {id(self.factory): self.factory}) if self._stateful else self
 
-    def needs_mesa(self, finished: Population) -> bool:
+    def _needs_mesa(self, finished: Population) -> bool:
         """Whether runs like this one have agents, or are seen by code of the user's."""
         if self.factory is not None or self.surviving is not None or callable(self.stop):
             return True
@@ -248,15 +263,19 @@ class Recipe:
             return True
         return not all(hasattr(x, "_made_with") for x in finished.datacollector.own_reporters()["collect"].values())
 
-    def run(self, seed: int, with_mesa: bool = True) -> Population:
+    def run(self, seed: int, every_step: bool = True) -> Population:
         recipe = self.fresh()
-        population = recipe.build(seed, with_mesa)
+        population = recipe.build(seed, every_step)
         if recipe.until is not None or recipe.stop is not None:
             population.run(recipe.until, recipe.stop, surviving=recipe.surviving)
         elif population.t == 0:
             raise InputError(
                 'a sweep needs an end: give until or stop="fixation", or run the population in the factory'
             )
+        if self._class is Population:
+            self._class = Population if self._needs_mesa(population) else _Unseen
+        elif not population.datacollector.model_vars["t"]:  # it took no step, so its first row is its last
+            population.datacollector.collect(population)
         return population
 
 

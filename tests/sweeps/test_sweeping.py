@@ -23,6 +23,7 @@ import fvagents as fv
 from fvagents import InputError
 from fvagents.storage.labels import label_of
 from fvagents.sweeps import folder
+from fvagents.sweeps.design import Design
 from fvagents.sweeps.planning import SweepWarning
 
 ROOT = Path(__file__).parents[2]
@@ -77,6 +78,74 @@ def test_later_replicates_lack_nothing_of_mesas_that_they_need(settings):
     replayed = pd.concat([done.replay(row).history.tail(1) for _, row in done.results.iterrows()], ignore_index=True)
     assert len(replayed) == 30
     assert_frame_equal(done.results[replayed.columns], replayed, check_dtype=False)
+
+
+class Restless(fv.Individual):
+    size = fv.Trait(1.0)
+
+    def on_birth(self, parent):
+        self.size += self.model.rng.normal()
+        if self.model.rng.random() < 0.05:
+            self.type = ("new", round(self.size))
+        if self.model.rng.random() < 0.005:
+            raise ValueError("in the middle of an event")
+
+
+def meddles(population):
+    population.theta = population.rng.random()
+    population.selection = fv.Fitness(lambda x: 1 + (x == 1))
+    return population.k == 1
+
+
+FITTER = fv.Fitness([1, 1.5])
+DEMES = {"n": {"a": 6, "b": 10}, "migration": 2}
+TWO_SOURCES = nx.DiGraph([(0, 2), *((node, node + 1) for node in range(1, 15))])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"selection": FITTER, "stop": "fixation"},
+        {"selection": FITTER, "policy": fv.OnGraph("star", "birth-death")},
+        {"selection": fv.Game([[3, 0], [4, 1]]), "policy": fv.OnGraph("ring", fv.Fermi(1))},
+        {"policy": fv.OnGraph(TWO_SOURCES), "until": None, "stop": "fixation"},
+        {"policy": fv.LookDown(), "theta": 1},
+        {"policy": fv.Urn(0.5), "theta": 1},
+        {"policy": fv.Sweepstakes(alpha=1.5)},
+        {"policy": fv.WrightFisher()},
+        {"selection": fv.Diploid([[0, 1], [1, 3]], paired=True)},
+        {"initial": None, "theta": 1},
+        {"n": 200, "initial": {0: 200}, "theta": 200, "engine": "leap"},
+        {"changes": [fv.At(0, introduce="m"), fv.At(0.3, n=40), fv.At(0.6, theta=2)]},
+        {"stop": fv.Reaches(1, 0.5, deme="a"), "selection": {"a": FITTER}, **DEMES},
+        {**DEMES, "migration": 0, "initial": {0: 15, 2: 1}, "selection": {"a": fv.Fitness({0: 1, 1: 2})}},
+        {"until": fv.generations(0)},
+        {"surviving": 1},
+        {"stop": meddles},
+        {"agent_class": Restless},
+        {"genealogy": "tree", "theta": 1, "collect": ["origins"]},
+    ],
+)
+@pytest.mark.parametrize("every_step", [False, True])
+def test_nothing_passes_from_one_replicate_to_the_next(settings, every_step):
+    def outcome(recipe, seed):
+        try:
+            population = recipe.run(seed, every_step)
+        except ValueError as error:
+            return str(error)
+        rows = (population.history if every_step else population.history.tail(1)).to_dict("list")
+        return rows, population.types.tolist(), population.seed, population.engine, population.stopped_by
+
+    design = Design({"n": 16, "until": 1, "dt": 0.25, "collect": ["frequencies"], **TWO_TYPES} | settings)
+    shared = design.at({})
+    for seed in range(20):
+        assert outcome(shared, seed) == outcome(design.at({}), seed)
+
+
+def test_small_replicates_share_an_engine():
+    recipe = Design({"n": 16, "policy": fv.OnGraph("star"), "stop": "fixation", **TWO_TYPES}).at({})
+    engines = [recipe.run(seed)._engine for seed in range(4)]
+    assert engines[2] is engines[3]
 
 
 def test_seeds_follow_from_the_values_alone():

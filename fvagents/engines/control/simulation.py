@@ -26,9 +26,10 @@ from fvagents.forces import brownian
 from fvagents.model.changes import ROUNDING
 from fvagents.model.demes import Sizes
 from fvagents.model.description import Model
+from fvagents.model.initial import is_by_deme
 from fvagents.model.structure import NO_CHANGES
 from fvagents.model.units import Clock, Time
-from fvagents.state import schedule
+from fvagents.state import random, schedule
 
 ENGINES = ("auto", "events", "leap")
 GENEALOGIES = (None, "tree", "ancestors", "full")
@@ -40,6 +41,8 @@ _EVENTS_BETWEEN_LOOKS = 2**17
 _LONG_STEP = 2**23
 # About a day's worth.
 _MOST_EVENTS = 2e13
+# Above this size a replicate's set-up counts for little, and a second copy of its arrays for more.
+_MOST_KEPT = 2**14
 
 
 class Simulation:
@@ -331,3 +334,50 @@ class Simulation:
         # A copy taken during a run, say by a stop rule, is not itself running.
         idle = dataclasses.replace(self.clock, until=math.inf)
         return vars(self) | {"clock": idle, "goal": None, "stepping": False, "in_run": False}
+
+
+class Replicates:
+    """Starts one model under many seeds, one at a time. Set-up costs more than a small run, so they share an engine."""
+
+    _engine: Engine | None = None
+
+    def start(self, model: Model, seed: int, dt: Time, asked: str, genealogy: str | None, scatters: bool) -> Simulation:
+        if (engine := self._engine) is None:
+            simulation = Simulation.start(model, seed, dt, asked, genealogy, scatters)
+            # All that the seed may have done is to shuffle everyone's types or levels, from increasing order.
+            shuffles = {"levels"} if is_by_deme(model.initial) else {"levels", "start"}
+            only_shuffles = model.initial is not None and simulation.engine.generators.keys() <= shuffles
+            if only_shuffles and genealogy is None and model._peak_size <= _MOST_KEPT:
+                self._keep(simulation.engine)
+            return simulation
+        self._rewind(engine, seed)
+        simulation = Simulation(engine, Timeline(engine.model), dt, asked, genealogy)
+        simulation.is_new = True
+        if model.demes:
+            # The shuffle may have brought a type to a deme whose selection does not list it.
+            simulation.timeline.check_types(engine, math.inf)
+        return simulation
+
+    def _keep(self, engine: Engine) -> None:
+        records = [*engine.s.records, *engine.weights]
+        tables = [vars(holder) for holder in (engine, engine.codebook, *records)]
+        tables += [value for table in tables for value in table.values() if type(value) is dict]
+        arrays = [vars(x)[name] for x in records for name in x.arrays - x.shared if x.has(name)]
+        self._tables = [(table, table.copy()) for table in tables]
+        self._memory = [(memoryview(block).cast("B"), bytes(block)) for block in records + arrays]
+        self._engine = engine
+
+    def _rewind(self, engine: Engine, seed: int) -> None:
+        """Unlike a `Backup` it writes in place, which is several times faster and can be done again."""
+        for table, saved in self._tables:
+            table.clear()
+            table.update(saved)
+        for block, content in self._memory:
+            block[:] = content
+        engine.seed = seed
+        random.start_stream(engine.s, seed)
+        for purpose in [*engine.generators]:
+            del engine.generators[purpose]
+            order: Any = engine.s.allele_of if purpose == "start" else engine.levels
+            order.sort()
+            engine.generator(purpose).shuffle(order)
