@@ -18,6 +18,7 @@ from fvagents.agents.history import History
 from fvagents.agents.individual import Individual
 from fvagents.agents.population import Population, imposing, roster_of, simulation_of, start
 from fvagents.engines.control.simulation import Replicates
+from fvagents.engines.readings import asks_user
 from fvagents.forces import genome
 from fvagents.forces.fitness import Genotypes
 from fvagents.forces.genome import Genome
@@ -238,8 +239,8 @@ class Recipe:
             if not (self._model or any(x._calls_user for stage in model._stages for x in stage._selections)):
                 self._model = model
             population = start(object.__new__(self._class), model, **settings, rng=seed)
-            # A first row that is not kept matters only to users' code, and to a genealogy's collectors.
-            if every_step or self._class is Population or self._model is None or settings["genealogy"]:
+            # A first row that is not kept matters only to users' code, a genealogy, and types that a change brings in.
+            if every_step or self._class is Population or asks_user(model) or settings["genealogy"] or model.changes:
                 population.datacollector.collect(population)
             simulation_of(population).engine.stands_alone = True
             return population

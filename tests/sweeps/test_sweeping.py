@@ -120,6 +120,7 @@ TWO_SOURCES = nx.DiGraph([(0, 2), *((node, node + 1) for node in range(1, 15))])
         {"stop": fv.Reaches(1, 0.5, deme="a"), "selection": {"a": FITTER}, **DEMES},
         {**DEMES, "migration": 0, "initial": {0: 15, 2: 1}, "selection": {"a": fv.Fitness({0: 1, 1: 2})}},
         {"until": fv.generations(0)},
+        {"until": 0.002, "changes": [fv.At(0.001, introduce=1.0)]},
         {"surviving": 1},
         {"stop": meddles},
         {"agent_class": Restless},
@@ -134,7 +135,7 @@ def test_nothing_passes_from_one_replicate_to_the_next(settings, every_step):
         except ValueError as error:
             return str(error)
         rows = (population.history if every_step else population.history.tail(1)).to_dict("list")
-        return rows, population.types.tolist(), population.seed, population.engine, population.stopped_by
+        return repr(rows), population.types.tolist(), population.seed, population.engine, population.stopped_by
 
     design = Design({"n": 16, "until": 1, "dt": 0.25, "collect": ["frequencies"], **TWO_TYPES} | settings)
     shared = design.at({})
