@@ -158,7 +158,7 @@ def _check_demes_joined(goal: Goal) -> None:
     lookahead = goal.lookahead
     routes = lookahead.final_routes()
     rule = '"fixation"' if goal.reaches is None else goal.reaches
-    if len(routes.closed_groups()) > 1:
+    if len(routes.closed_groups) > 1:
         raise InputError(f"stop={rule} may never come, since migration does not join the demes; give until as well")
     if goal.reaches is None:
         return

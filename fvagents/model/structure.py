@@ -116,6 +116,7 @@ class Structure:
         """The demes from which a type can reach this one, itself included."""
         return [*nx.descendants(self._backward(), deme) - {ANY_OTHER} | {deme}]
 
+    @cached_property
     def closed_groups(self) -> list[set[int]]:
         """The groups of demes that exchange migrants, and get none from outside."""
         return [group - {ANY_OTHER} for group in nx.attracting_components(self._backward())]
@@ -123,7 +124,7 @@ class Structure:
     def check_lines_meet(self) -> None:
         """Refuse demes whose lines, followed back for ever, need not come to one ancestor."""
         is_joined = np.count_nonzero(self.sizes) == 1 or ANY_OTHER in self.rows[-1]
-        if not is_joined and len(self.closed_groups()) > 1:
+        if not is_joined and len(self.closed_groups) > 1:
             raise InputError(
                 "the default start needs a common ancestor, but migration does not join the demes in the past; "
                 "give initial, or more migration"
