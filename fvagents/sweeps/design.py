@@ -17,7 +17,7 @@ from fvagents._support.values import Parameterised, Quantity, Value
 from fvagents.agents.history import History
 from fvagents.agents.individual import Individual
 from fvagents.agents.population import Population, imposing, roster_of, simulation_of, start
-from fvagents.engines.control.simulation import Replicates
+from fvagents.engines.control.simulation import Starter
 from fvagents.engines.readings import asks_user
 from fvagents.forces import genome
 from fvagents.forces.fitness import Genotypes
@@ -226,7 +226,7 @@ class Recipe:
         self._added = {key: arguments.pop(key) for key in _COLLECTORS if key in arguments and not _takes(factory, key)}
         self._stateful = _may_hold_state([arguments, stop, self._added])
         self._model: Model | None = None
-        self._replicates = Replicates()
+        self._starter = Starter()
         self._class = Population
 
     def build(self, seed: int, every_step: bool = True) -> Population:
@@ -234,7 +234,7 @@ class Recipe:
             model = self._model or Model(**{name: value for name, value in self.arguments.items() if name in SETTINGS})
             settings = {name: self.arguments.get(name, default) for name, default in _BESIDE_THE_MODEL.items()}
             if self._model is not None:
-                settings["simulate"] = self._replicates.start
+                settings["simulate"] = self._starter.start
             # One model serves all the runs, unless it holds what a function of the user's has said.
             if not (self._model or any(x._calls_user for stage in model._stages for x in stage._selections)):
                 self._model = model

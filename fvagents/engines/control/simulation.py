@@ -336,7 +336,7 @@ class Simulation:
         return vars(self) | {"clock": idle, "goal": None, "stepping": False, "in_run": False}
 
 
-class Replicates:
+class Starter:
     """Starts one model under many seeds, one at a time. Set-up costs more than a small run, so they share an engine."""
 
     _engine: Engine | None = None
