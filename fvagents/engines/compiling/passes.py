@@ -1,5 +1,6 @@
 """The passes that users' code goes through, besides Numba's own."""
 
+import operator
 import random
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +25,7 @@ from fvagents.state.machine import emit_python_call
 
 #: A `while` loop that has gone round this often in one call lets Python look for Ctrl-C.
 _ROUNDS_BETWEEN_LOOKS = 2**24
+_POWERS = (operator.pow, operator.ipow)
 UNSEEDED = "it draws from a global generator, which no seed would reach; draw from model.rng, or the rng that is given"
 
 
@@ -95,6 +97,18 @@ def _encode_births(births: Any, parents: Any, victims: Any) -> Any:
     return pair
 
 
+def _check_power(base: Any, exponent: Any) -> None:
+    """Numba would give 2 ** -k as 0, since the kind of a result cannot depend on a value."""
+    if exponent < 0:
+        raise ValueError("compiled code cannot raise an int to a negative int; make the base a float, as in 2.0 ** -k")
+
+
+@overload(_check_power, strict=False)
+def _check_whole_power(base: Any, exponent: Any) -> Any:
+    are_whole = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
+    return _check_power if are_whole else lambda base, exponent: None
+
+
 def _look_for_interrupts(*_: int) -> None:
     interrupts.check()
 
@@ -154,6 +168,10 @@ def _insert_calls(state: Any) -> None:
             if isinstance(block.terminator, ir.Return):
                 cast = block.body[-2].value
                 cast.value = _insert_call(block, -2, _encoded_choice, policy, cast.value)
+    for block in blocks.values():
+        for power in [x for x in block.find_exprs() if x.op.endswith("binop") and x.fn in _POWERS]:
+            place = [getattr(statement, "value", None) is power for statement in block.body].index(True)
+            _insert_call(block, place, _check_power, power.lhs, power.rhs)
     # Machine code hears no signal, so a loop that may never end must ask.
     for header in (blocks[label] for label in compute_cfg_from_blocks(blocks).loops()):
         if not any(header.find_exprs("iternext")):

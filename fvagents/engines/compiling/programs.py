@@ -167,7 +167,9 @@ class Program:
         if not is_trait and (kind == "agent" or not any(x[:2] == (kind, name) for x in self.parameters)):
             remedy = f"declare it in the class, as {name} = fv.Trait(0.0)" if kind == "agent" else "set it in Python"
             self._refuse(f"it sets {kind}.{name}", _REMEDIES.get(name, remedy))
-        if not is_trait and not isinstance(member.type, types.Number | types.Boolean):
+        # Numba would take a column of a read-only table for adjacent numbers.
+        is_alike = is_trait and isinstance(given, types.Array) and given.copy(readonly=False) == member.type
+        if not (is_alike or isinstance(member.type, types.Number | types.Boolean)):
             self._refuse(f"it replaces {kind}.{name}", f"write into the array, as in {name}[:] = values")
         if isinstance(given, types.Float) and not isinstance(member.type, types.Float):
             self._refuse(f"it gives a float to {name}, which is not one", "start that as a float, such as 0.0")
