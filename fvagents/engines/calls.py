@@ -117,8 +117,7 @@ class Calls:
         finally:
             life.end_round = 0
             if life.round > first:
-                engine.last_ticks = {"step": life.period * (life.round - 1)}
-                self._plan_tick()
+                self._note_round(life.period * (life.round - 1))
 
     def run(self, compiled: Callable[..., Any], *arguments: Any) -> Any:
         """Call a kernel that may call users' compiled code."""
@@ -360,6 +359,7 @@ class Calls:
         life.step = self._method("step")
         life.order = np.empty(engine.n, np.int32)
         life.order_key = int.from_bytes(random.derive(engine.seed, "steps", 8), signed=True)
+        life.stepped = int(engine.last_ticks.get("stepped", 0))
         self._ticks = {"step": (life.period, self._step_agents)} | self._ticks
         has_python_work = self._event_cost or engine.follows_hooks or self._listener.has_attributes
         keeps_strengths = any(x._by_attribute for x in engine.model._selections) and not engine.weights[0].by_agent
@@ -369,7 +369,18 @@ class Calls:
 
     def _step_agents(self) -> None:
         self._listener.settle()
-        self.run(lives.step_all, self._life.address, self._engine.last_ticks["step"])
+        t = self._engine.last_ticks["step"]
+        try:
+            self.run(lives.step_all, self._life.address, t)
+        finally:
+            self._note_round(t)
+
+    def _note_round(self, t: float) -> None:
+        """A round that an exception has cut short is due again, for the agents that are left."""
+        self._engine.last_ticks = self._engine.last_ticks | {"step": t, "stepped": self._life.stepped}
+        if not self._life.stepped:
+            del self._engine.last_ticks["stepped"]
+        self._plan_tick()
 
     # A policy
 
@@ -455,12 +466,13 @@ class Calls:
         self.next_tick = math.inf
         for name, (period, _) in self._ticks.items():
             done = math.floor(engine.last_ticks.get(name, 0.0) / period * (1 + ROUNDING))
+            done -= name == "step" and "stepped" in engine.last_ticks
             time = period * max(done + 1, math.ceil(engine.t / period * (1 - ROUNDING)))
             if time < self.next_tick * (1 - ROUNDING):
                 self.next_tick, self._due = time, name
 
     def tick(self) -> None:
-        """Do what is due. If that raises, the rest of it is left out; but a turn that made no birth is due again."""
+        """Do what is due. A turn that raises before it has made a birth is due again."""
         engine, due = self._engine, self._due
         last_ticks, births = engine.last_ticks, engine.births
         engine.last_ticks = engine.last_ticks | {due: self.next_tick}

@@ -56,6 +56,8 @@ class LifeState(Part):
     step: Hook
     order: Annotated[Indices, SHARED]
     order_key: int
+    #: How many agents have begun their step in a round that is not over.
+    stepped: int
     # Round r of the steps is at r times the period. The loop itself takes those from `round` up to `end_round`.
     period: float
     round: int
@@ -408,8 +410,10 @@ def step_all(address: int, t: float) -> None:
         other = int(nth_uniform(seed, i) * (i + 1))
         order[i] = order[other]
         order[other] = i
-    for i in range(n):
+    for i in range(life.stepped, n):
+        life.stepped = i + 1
         call(life.step, order[i], 0)
+    life.stepped = 0
 
 
 @plug_in

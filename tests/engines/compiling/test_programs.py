@@ -3,6 +3,7 @@
 import math
 import pickle
 import signal
+from contextlib import suppress
 
 import networkx as nx
 import numpy as np
@@ -17,6 +18,7 @@ from fvagents.policies.graph.parents import GraphState
 
 G = fv.generations
 OPTIMUM = 2.0
+TABLE = np.array([[1.0, 2.0], [3.0, 4.0]])
 
 
 def gaussian(x):
@@ -333,6 +335,36 @@ def test_an_exception_is_an_ordinary_one_and_the_population_goes_on():
     assert max(pop.agents.get("serial")) == 4 + pop.births
 
 
+class Clumsy(fv.Individual):
+    steps = fv.Trait(0)
+    luck = fv.Trait(0.0)
+
+    def step(self):
+        self.steps += 1
+        self.luck += self.model.rng.random()
+        if self.model.rng.random() < self.model.risk:
+            raise ValueError("dropped")
+
+
+@pytest.mark.parametrize("agent_class", [Clumsy, fv.compiled(type("Clumsy", (Clumsy,), {}))])
+@pytest.mark.parametrize(("end", "is_saved"), [(10, False), (10.5, True)])
+def test_a_round_of_steps_is_finished_after_an_exception(agent_class, end, is_saved, tmp_path):
+    calm, pop = (fv.Population(8, 0, agent_class=agent_class, dt=G(end / 2), rng=1) for _ in range(2))
+    calm.risk = 0.0
+    pop.risk = 0.3
+    for _ in range(80):
+        with suppress(ValueError):
+            pop.run(G(end))
+            break
+        if is_saved:
+            pop.save(tmp_path / "pop.npz")
+            pop = fv.load(tmp_path / "pop.npz", agent_class=agent_class)
+            pop.risk = 0.3
+    assert pop.traits["steps"].tolist() == [10] * 8
+    assert pop.traits["luck"].tolist() == calm.run(G(end)).traits["luck"].tolist()
+    assert pop.history.equals(calm.history)
+
+
 def test_ctrl_c_in_a_compiled_step_is_an_ordinary_one():
     pop = beetles(n=2000, genealogy="ancestors", dt=10**4).run(G(1))
     before = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
@@ -402,6 +434,25 @@ def test_choice_and_clip_give_numpy_s_own_numbers():
     assert drawn(Drawing) == drawn(fv.compiled(type("FastDrawing", (Drawing,), {})))
 
 
+def test_a_negative_power_of_an_int_is_never_taken_for_zero():
+    @fv.compiled
+    class Mutator(fv.Individual):
+        rates = fv.Trait(np.zeros(2))
+        base = 10
+        exponent = 2
+
+        def step(self):
+            self.rates[:] = self.base**self.exponent * TABLE[:, 0] ** 2
+
+    def rates(**parameters):
+        return fv.Population(2, 0, agent_class=Mutator.using(**parameters), rng=1).run(G(1)).traits["rates"][0]
+
+    assert rates().tolist() == [100, 900]
+    with pytest.raises(ValueError, match="make the base a float"):
+        rates(exponent=-2)
+    assert rates(base=10.0, exponent=-2) == pytest.approx([0.01, 0.09])
+
+
 def test_an_age_is_refused_where_there_are_no_generations():
     with pytest.raises(fv.InputError, match=r"it reads age, but under Sweepstakes.*model.t"):
         beetles(FastBeetle.using(step_every=None), policy=fv.Sweepstakes(alpha=1.5)).run(1)
@@ -417,6 +468,14 @@ def forgets_the_trait(self):
 
 def rounds_off(self):
     self.count += 0.5
+
+
+def takes_a_column(self):
+    self.pair = TABLE[:, 0]
+
+
+def fills_an_array(self):
+    self.pair = 0.5
 
 
 def draws_in_python(self):
@@ -441,6 +500,8 @@ def prints_a_frame(self):
         (logs, "self.model.log.append", "numbers and arrays"),
         (forgets_the_trait, "self.energy = 1.0", r"energy = fv.Trait\(0.0\)"),
         (rounds_off, r"self.count \+= 0.5", "start that as a float"),
+        (takes_a_column, "self.pair = TABLE", r"as in pair\[:\] = values"),
+        (fills_an_array, "self.pair = 0.5", r"as in pair\[:\] = values"),
         (draws_in_python, "self.random.randint", "draw from model.rng"),
         (draws_without_a_seed, "np.random.randint", "draw from model.rng"),
         (sums_a_generator, "sum.agent.count", "write a for loop"),
@@ -448,7 +509,8 @@ def prints_a_frame(self):
     ],
 )
 def test_what_cannot_be_compiled_is_refused_with_its_line_and_a_remedy(step, line, remedy):
-    agent_class = fv.compiled(type("Odd", (fv.Individual,), {"count": fv.Trait(0), "step": step}))
+    members = {"count": fv.Trait(0), "pair": fv.Trait(np.zeros(2)), "step": step}
+    agent_class = fv.compiled(type("Odd", (fv.Individual,), members))
     pop = fv.Population(5, 0, agent_class=agent_class)
     pop.log = ["start"]
     with pytest.raises(
