@@ -13,7 +13,7 @@ from fvagents.tables.cells import GROUPED, Cells, Doubt
 
 MISSING = re.compile(r"(?i)#?n/?a|n\.[ad]\.|nan|null|none|[-–—?.]+|\./\.")
 #: What stands where a number should: a mark for a missing one, a spreadsheet's error, or a bound such as <5.
-NO_NUMBER = re.compile(MISSING.pattern + r"|[-+]?inf(inity)?|#[a-z/0]+[!?]|[<>~≥≤] ?\d+")
+NO_NUMBER = re.compile(MISSING.pattern + r"|[-+]?inf(inity)?|#[a-z/0]+[!?]|([<>~≥≤]|about|approx\.?|ca?\.) ?\d+")
 _COMMENT = re.compile(r"#+ |##|```|sep=.?$")
 _DETAIL = re.compile(r"(?i)(rows|records|entries|edges|nodes|version|(exported|created|generated)( \w+)?):?")
 
@@ -253,8 +253,7 @@ def lookalikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Pairs of names that differ only in letter case, in the form of their letters, or by a final point."""
     first: dict[str, str] = {}
     for name in names:
-        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if other != name:
+        if (other := first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
             yield other, name
 
 

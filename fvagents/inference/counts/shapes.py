@@ -176,7 +176,6 @@ class CountTable(CountLayout):
         if not numbers:
             is_list = repeated and (repeated[0] in self.textual or self.headed("item", "site", "other"))
             return [("labels", [label]) for label in repeated or labels if is_list or not self.numeric]
-        asked = self.options["shape"]
         counts = self.headed("count", among=numbers)
         is_chosen = bool(set(numbers) & set(self._chosen))
         are_sites = self.headed("site", among=labels) and labels[0] not in self._chosen
@@ -187,7 +186,7 @@ class CountTable(CountLayout):
             return [("table", [])]
         if are_sites or (len(self.used) == 1 and self.headed("size", "multiplicity")):
             return [("counts", numbers)] * is_chosen
-        if len(numbers) == 1 and not (counts or is_chosen or repeated or asked):
+        if len(numbers) == 1 and not (counts or is_chosen or repeated or self.options["shape"]):
             self.check_left_out([*labels, *numbers], "rows")
         is_table = len(numbers) > 1 and not self.headed("item") and all(map(self.is_whole, numbers))
         # Beside repeated labels, one column that is headed as counts is added up. Anything more may describe items.
@@ -196,7 +195,7 @@ class CountTable(CountLayout):
         shapes += [("labels", [label]) for label in repeated if may_be_items]
         # Repeated labels may classify rows that are each a type, as a genus does.
         may_classify = repeated and (may_be_items or len(labels) > 1) and len(numbers) == 1 and not self._chosen
-        for column in (counts if counts and asked else numbers)[:_MOST_COLUMNS]:
+        for column in (counts if counts and self.options["shape"] else numbers)[:_MOST_COLUMNS]:
             shapes += [("labelled", [label, column]) for label in labels]
             if may_classify or not labels:
                 shapes.append(("counts", [column]))
