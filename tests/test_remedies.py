@@ -406,6 +406,9 @@ For types that are not whole, give initial as floats, such as {0.0: n}
 keep it of one kind, as by starting a float at 0.0
 - p = pop(agent_class=Paying, mutation=KernelMutation(lambda x, rng: spend(p)), initial={0: 10}); p.cost = 0; p.run(3)
 + p = pop(agent_class=Paying, mutation=KernelMutation(lambda x, rng: spend(p)), initial={0: 10}); p.cost = 0.0; p.run(3)
+make the base a float, as in 2.0 ** -k
+- run(agent_class=Halving)
++ run(agent_class=Halving.using(base=2.0))
 so the next generation has no parents; keep some above 0
 - run(policy=WrightFisher(), theta=0, initial={0: 10}, selection=Fitness([0, 1]))
 + run(policy=WrightFisher(), theta=0, initial={0: 10}, selection=Fitness([0.1, 1]))
@@ -1169,6 +1172,15 @@ class Paying(fv.Individual):
 
     def step(self):
         self.paid += self.model.cost
+
+
+@fv.compiled
+class Halving(fv.Individual):
+    share = fv.Trait(1.0)
+    base = 2
+
+    def step(self):
+        self.share = self.base**-self.index
 
 
 def spend(population):

@@ -100,7 +100,7 @@ def _encode_births(births: Any, parents: Any, victims: Any) -> Any:
 def _check_power(base: Any, exponent: Any) -> None:
     """Numba would give 2 ** -k as 0, since the kind of a result cannot depend on a value."""
     if exponent < 0:
-        raise ValueError("compiled code cannot raise an int to a negative int; make the base a float, as in 2.0 ** -k")
+        raise InputError("compiled code cannot raise an int to a negative int; make the base a float, as in 2.0 ** -k")
 
 
 @overload(_check_power, strict=False)

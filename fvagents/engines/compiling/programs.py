@@ -314,7 +314,7 @@ class Program:
             read = handles.reader(Handle("agent", self), function)
 
             def attribute(words: int, index: int, code: int, partners_code: int) -> float:
-                strength = float(read(words, index))
+                strength = np.float64(read(words, index))
                 return strength if own(words, 0).low <= strength <= own(words, 0).high else np.nan
 
             return attribute, types.float64, 4
@@ -331,7 +331,7 @@ class Program:
 
             def strength(words: int, index: int, code: int, partners_code: int) -> float:
                 (x, is_known), (y, is_too) = number(code), number(partners_code)
-                strength = float(evaluate(words, x, y)) if is_known and is_too else np.nan
+                strength = np.float64(evaluate(words, x, y)) if is_known and is_too else np.nan
                 return strength if own(words, 0).low <= strength <= own(words, 0).high else np.nan
 
             return strength, types.float64, 4

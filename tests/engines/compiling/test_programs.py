@@ -453,6 +453,15 @@ def test_a_negative_power_of_an_int_is_never_taken_for_zero():
     assert rates(base=10.0, exponent=-2) == pytest.approx([0.01, 0.09])
 
 
+def test_a_fitness_may_be_a_bool():
+    class Adult(fv.Individual):
+        fitness = property(lambda self: self.age > 0.5 or self.serial < 10)
+
+    classes = Adult, fv.compiled(type("FastAdult", (Adult,), {}))
+    plain, fast = (fv.Population(10, 0, agent_class=x, genealogy="ancestors", rng=1).run(1) for x in classes)
+    assert fast.agents.get("serial") == plain.agents.get("serial")
+
+
 def test_an_age_is_refused_where_there_are_no_generations():
     with pytest.raises(fv.InputError, match=r"it reads age, but under Sweepstakes.*model.t"):
         beetles(FastBeetle.using(step_every=None), policy=fv.Sweepstakes(alpha=1.5)).run(1)
