@@ -50,6 +50,8 @@ class Commons:
         self._agent_class = agent_class
         #: Those of the population's attributes, which are shared whatever they are.
         self.ids = set(map(id, vars(population).values()))
+        #: The attributes that a newborn does not get. What its parent has cached need not hold for it.
+        self.not_inherited = FIXED_ATTRIBUTES.keys() | _cached_names(agent_class)
         #: By id, the objects that have been found, and how many items each attribute had when it was searched.
         self._found: dict[int, object] = {}
         self._searched: dict[int, tuple[object, int]] = {}
@@ -93,7 +95,7 @@ def estate_of(parent: Attributes, commons: Commons) -> Attributes:
     copies: dict[int, Any] = {}
     try:
         for name in parent:
-            if name not in FIXED_ATTRIBUTES:
+            if name not in commons.not_inherited:
                 value = parent[name]
                 estate[name] = value if type(value) in _SCALARS else _copied(value, commons, copies)
     except RecursionError:
@@ -162,6 +164,11 @@ def _is_constant(value: Any, commons: Commons) -> bool:
         elif kind.__hash__ is None or (_is_plain(kind) and not commons.hold(value)):
             return False
     return True
+
+
+@_once_for_a_class
+def _cached_names(kind: type) -> set[str]:
+    return {name for name in dir(kind) if isinstance(inspect.getattr_static(kind, name, None), cached_property)}
 
 
 @_once_for_a_class

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import mesa
@@ -28,7 +28,6 @@ _AGENT_BYTES = 500
 _KEEP_LIVES = ("ancestors", "full")
 
 
-@cache
 def hooks_of(agent_class: type[Individual], steps: bool) -> frozenset[str]:
     """The methods of the user's that the engine calls. `steps` says whether it may call `step`."""
     names = ["on_birth", "on_death", "on_mutation"] + ["step"] * steps

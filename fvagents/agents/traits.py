@@ -1,7 +1,6 @@
 """Traits: agents' attributes that live in arrays."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -81,17 +80,21 @@ class Trait:
             ) from None
 
     def _with_default(self, default: ArrayLike) -> "Trait":
-        value = np.broadcast_to(default, self.default.shape)
+        try:
+            value = np.broadcast_to(default, self.default.shape)
+        except ValueError:
+            raise InputError(f"{self._name} has the shape {self.default.shape}; got {default!r:.200}") from None
         return Trait(value.astype(float) if self._kind == "f8" else value, self.inherited)
 
 
-@cache
 def traits_of(agent_class: type) -> dict[str, Trait]:
     """A class's traits in the order of their declaration, but with the inherited ones first."""
     names = dict.fromkeys(name for base in agent_class.__mro__[::-1] for name in vars(base))
     traits = {name: x for name in names if isinstance(x := getattr(agent_class, name, None), Trait)}
     for name in traits.keys() & _RESERVED:
         raise InputError(f"{agent_class.__name__} has a Trait called {name}, which has a meaning already; rename it")
+    if strays := [name for name, trait in traits.items() if vars(trait).get("_name") != name]:
+        raise InputError(f"{strays[0]} needs a Trait of its own, in the body of {agent_class.__name__}")
     return dict(sorted(traits.items(), key=lambda item: not item[1].inherited))
 
 

@@ -157,7 +157,7 @@ class Proposals(Scheduler):
     """What the engine sees of a policy that users write: proposals at this total rate."""
 
     total_rate: float = 0.0
-    _name = "a policy written in Python"
+    _name = "WrightFisher or a policy of your own"
     _scatters_counts = True
 
     def _check(self, model: "Model") -> None:

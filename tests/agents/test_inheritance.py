@@ -1,5 +1,6 @@
 import dataclasses
 import enum
+import functools
 import logging
 import pickle
 from collections import Counter, defaultdict, deque
@@ -156,3 +157,18 @@ def test_a_pedigree_too_long_to_copy_is_refused_and_its_remedy_is_shared():
     for link in (Pair, lambda older: (older,)):
         held, chain = pedigrees(link)
         assert all(pedigree is chain for pedigree in held)
+
+
+@pytest.mark.parametrize("policy", [fv.Moran(), fv.WrightFisher()])
+def test_a_newborn_does_not_get_what_its_parent_has_cached(policy):
+    def sizes(kind):
+        class Growing(fv.Individual):
+            size = 1.0
+            fitness = kind(lambda self: self.size)
+
+            def on_birth(self, parent):
+                self.size *= self.model.rng.lognormal(0, 0.1)
+
+        return fv.Population(20, 0, policy=policy, agent_class=Growing, rng=1).run(1).agents.get("size")
+
+    assert sizes(functools.cached_property) == sizes(property)

@@ -172,3 +172,30 @@ def test_wright_fisher_draws_a_binomial_generation():
     observed = np.bincount(counts, minlength=9)
     assert stats.chisquare(observed, 1500 * stats.binom(8, 0.5).pmf(range(9))).pvalue > 1e-3
     assert stats.chisquare(observed, 1500 * stats.binom(8, 0.45).pmf(range(9))).pvalue < 1e-6
+
+
+def test_a_class_that_is_edited_after_a_run_is_read_anew():
+    class Seed(fv.Individual):
+        mass = fv.Trait(1.0)
+        spare = fv.Trait(1.0)
+
+    plants(agent_class=Seed).run(G(1))
+    Seed.spare = 2.0
+    Seed.step = lambda self: setattr(self, "mass", self.mass + self.spare)
+    pop = plants(agent_class=Seed).run(G(1))
+    assert {name: column.tolist() for name, column in pop.traits.items()} == {"mass": [3.0] * 6}
+
+
+def test_a_trait_under_two_names_or_with_a_default_of_another_shape_is_refused():
+    class Twin(fv.Individual):
+        x = y = fv.Trait(0.0)
+
+    with pytest.raises(fv.InputError, match="x needs a Trait of its own"):
+        plants(agent_class=Twin)
+    with pytest.raises(fv.InputError, match=r"genes has the shape \(2,\)"):
+        Plant.using(genes=[1, 2, 3])
+
+
+def test_wright_fisher_is_named_where_it_is_refused():
+    with pytest.raises(fv.InputError, match="not under WrightFisher"):
+        fv.Population({"a": 5, "b": 5}, 0, migration=1, policy=fv.WrightFisher())
