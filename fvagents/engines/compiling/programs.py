@@ -167,7 +167,9 @@ class Program:
         if not is_trait and (kind == "agent" or not any(x[:2] == (kind, name) for x in self.parameters)):
             remedy = f"declare it in the class, as {name} = fv.Trait(0.0)" if kind == "agent" else "set it in Python"
             self._refuse(f"it sets {kind}.{name}", _REMEDIES.get(name, remedy))
-        if not is_trait and not isinstance(member.type, types.Number | types.Boolean):
+        # Numba would take a column of a read-only table for adjacent numbers.
+        is_alike = is_trait and isinstance(given, types.Array) and given.copy(readonly=False) == member.type
+        if not (is_alike or isinstance(member.type, types.Number | types.Boolean)):
             self._refuse(f"it replaces {kind}.{name}", f"write into the array, as in {name}[:] = values")
         if isinstance(given, types.Float) and not isinstance(member.type, types.Float):
             self._refuse(f"it gives a float to {name}, which is not one", "start that as a float, such as 0.0")
@@ -312,7 +314,7 @@ class Program:
             read = handles.reader(Handle("agent", self), function)
 
             def attribute(words: int, index: int, code: int, partners_code: int) -> float:
-                strength = float(read(words, index))
+                strength = np.float64(read(words, index))
                 return strength if own(words, 0).low <= strength <= own(words, 0).high else np.nan
 
             return attribute, types.float64, 4
@@ -329,7 +331,7 @@ class Program:
 
             def strength(words: int, index: int, code: int, partners_code: int) -> float:
                 (x, is_known), (y, is_too) = number(code), number(partners_code)
-                strength = float(evaluate(words, x, y)) if is_known and is_too else np.nan
+                strength = np.float64(evaluate(words, x, y)) if is_known and is_too else np.nan
                 return strength if own(words, 0).low <= strength <= own(words, 0).high else np.nan
 
             return strength, types.float64, 4
