@@ -7,12 +7,14 @@ Ages are in generations, and the table is Markdown.
 import argparse
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import demes
 import numpy as np
 import pandas as pd
 
 import fvagents as fv
+from fvagents.engines.samples import allele_path
 
 SIZE = 20
 #: By replicate, the quantities whose means are compared: ours, and then the judge's.
@@ -71,12 +73,24 @@ def whole_populations(count: int, n: int, s: float, h: float) -> Pair:
     return ours.table[columns], pd.DataFrame(rows, columns=columns)
 
 
+def standing_variation(count: int) -> Pair:
+    """A change to the same size makes us guide the allele and match its end. The judge makes every jump, unguided."""
+    sweep = fv.SelectiveSweep(0.1, start_frequency=0.1, ended_ago=10, deme="a")
+    model = {"n": {"a": 600, "b": 1000}, "migration": fv.per_generation(0.002), "sweep": sweep}
+    ours = fv.sample({"a": SIZE}, **model, changes=[fv.At(fv.ago(50), n={"a": 600})], replicates=count, rng=1)
+    with patch.object(allele_path, "FEW", np.inf):
+        exact = fv.sample({"a": SIZE}, **model, replicates=2 * count, rng=2)
+    columns = ["age", "tree_height", "tree_length"]
+    return ours.table[columns], exact.table[columns]
+
+
 #: Each comparison, with the replicates of its judge.
 COMPARISONS: dict[str, tuple[Callable[[int], Pair], int]] = {
     "exact sampler: n = 2000, s = 0.1, 130 old": (partial(one_deme, n=2000, s=0.1, h=0.5, age=130), 400_000),
     "exact sampler: two demes that change": (two_demes, 200_000),
     "whole populations: n = 1000, s = 0.1": (partial(whole_populations, n=1000, s=0.1, h=0.5), 20_000),
     "whole populations: n = 500, s = 0.5, recessive": (partial(whole_populations, n=500, s=0.5, h=0), 20_000),
+    "every jump: standing variation in two demes": (standing_variation, 30_000),
 }
 
 

@@ -27,6 +27,7 @@ from fvagents.agents.mesa_versions import MesaModel
 from fvagents.agents.roster import Roster, may_differ_by_place, model_for
 from fvagents.agents.savepoint import Savepoint
 from fvagents.agents.traits import Traits
+from fvagents.engines import individuals
 from fvagents.engines.control import timeline
 from fvagents.engines.control.goal import LOST, Goal
 from fvagents.engines.control.simulation import Simulation
@@ -141,7 +142,7 @@ class Population(MesaModel):
             "engine": engine,
         }
         start(self, model, **settings | _IMPOSED.get({}), rng=rng)
-        self.datacollector.collect(self)
+        self._collect()
 
     def _assemble(self, simulation: Simulation, collector: mesa.DataCollector, agent_class: type[Individual]) -> None:
         """Everything around the simulation but Mesa's part, for a new population or a stored one."""
@@ -447,9 +448,15 @@ class Population(MesaModel):
                 finally:
                     roster.settle()
                 if ending != LOST:
-                    self.datacollector.collect(self)
+                    self._collect()
             finally:
                 simulation.stepping = False
+
+    def _collect(self) -> None:
+        self.datacollector.collect(self)
+        # Mesa's own collector keeps views of the traits that are arrays, so the run goes on in a copy of them.
+        if not isinstance(self.datacollector, History) and self._engine.layout:
+            individuals.rearrange(self._engine, slice(None))
 
     def run(
         self,

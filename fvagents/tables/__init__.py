@@ -253,7 +253,8 @@ def lookalikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Pairs of names that differ only in letter case, in the form of their letters, or by a final point."""
     first: dict[str, str] = {}
     for name in names:
-        if (other := first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
             yield other, name
 
 

@@ -2,6 +2,7 @@
 
 import copy
 
+import mesa
 import networkx as nx
 import numpy as np
 import pytest
@@ -199,3 +200,21 @@ def test_a_trait_under_two_names_or_with_a_default_of_another_shape_is_refused()
 def test_wright_fisher_is_named_where_it_is_refused():
     with pytest.raises(fv.InputError, match="not under WrightFisher"):
         fv.Population({"a": 5, "b": 5}, 0, migration=1, policy=fv.WrightFisher())
+
+
+@pytest.mark.parametrize("wrap", [lambda agent_class: agent_class, fv.compiled])
+def test_mesas_own_collector_keeps_each_steps_value_of_an_array(wrap):
+    @wrap
+    class Counter(fv.Individual):
+        counts = fv.Trait(np.zeros(2))
+
+        def step(self):
+            self.counts[0] += 1
+
+    class Counted(fv.Population):
+        def __init__(self):
+            self.datacollector = mesa.DataCollector(agent_reporters={"counts": "counts"})
+            super().__init__(4, 0, agent_class=Counter, dt=G(1), genealogy="ancestors", rng=1)
+
+    table = Counted().run(G(3)).datacollector.get_agent_vars_dataframe()
+    assert [counts[0] for counts in table["counts"]] == np.repeat([0, 1, 2, 3], 4).tolist()

@@ -152,7 +152,9 @@ class Simulation:
         end, on_grid = self.clock.next_stop(now := engine.t)
         timeline.timetable.check_span(end - now, engine.model._time_text)
         ending = None
-        # An exception at the step's very end may have left a policy's turn undone.
+        # An exception at the step's very end may have left a turn undone, and a checkpoint does not hold the calls.
+        if now >= end and engine.calls is None and listener is not None:
+            self._prepare(end, False, listener)
         while now < end or (engine.calls is not None and engine.calls.next_tick <= now * (1 + ROUNDING)):
             # What the agents must see depends on the selection, which a change may have replaced.
             if engine.model.selection is not selection:

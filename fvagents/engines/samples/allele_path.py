@@ -117,6 +117,7 @@ class AllelePath(Struct):
     inflow: Reals
     #: The number of carriers at which selection begins or ends.
     goal: Reals
+    is_upstream: Bytes
     # A step over `span` generations is made in their middle. The deme is next `due` then, and again at their end.
     is_stepping: Bytes
     due: Reals
@@ -196,7 +197,12 @@ def _plan_steps_again(p: AllelePath) -> None:
 def go_on(s: CoreState, p: AllelePath, job: Job) -> int:
     """Go on until the allele is lost, reaches `end_frequency` or has run out of time."""
     ending = GOES_ON
+    next_look = 1024
     while ending == GOES_ON:
+        if p.entries > next_look:
+            next_look *= 2
+            if p.horizon == np.inf and p.change == p.last_change and _is_cut_off(p):
+                return IS_LOST
         if p.entries + 2 * p.demes + 8 > p.log_room:
             ask(job, LACKS_LOG_ROOM)
         spend(job, 3 + p.demes)
@@ -223,6 +229,25 @@ def go_on(s: CoreState, p: AllelePath, job: Job) -> int:
         else:
             ending = _end_step(s, p, stepper)
     return ending
+
+
+@piece
+def _is_cut_off(p: AllelePath) -> bool:
+    """Whether the allele is left only in demes from which no migrants reach its end, where it might last for ever."""
+    for deme in range(p.demes):
+        p.is_upstream[deme] = deme == p.end_deme
+    is_growing = True
+    while is_growing:
+        is_growing = False
+        for deme in range(p.demes):
+            if not p.is_upstream[deme]:
+                continue
+            if p.size[2 * deme + 1] > 0:
+                return False
+            for source in range(p.demes):
+                if p.route_chances[p.route[deme] * p.demes + source] > 0 and not p.is_upstream[source]:
+                    p.is_upstream[source] = is_growing = True
+    return p.is_selected and not p.mutation
 
 
 @inline

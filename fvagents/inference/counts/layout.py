@@ -44,7 +44,8 @@ class CountLayout(DataTable):
         is_cornered = (len(self.numeric) > 1 and self.used[0] in self.textual) or role(corner) in ("type", "site")
         if is_cornered and self.numeric and rest and all(rest) and len(set(rest)) == len(rest):
             raise self.header_doubt(row)
-        if self.numeric and row - 1 in self.rows and style(self.cells.row(row - 1)[0]) == style(corner) != "":
+        above = self.cells.row(row - 1)[0] if self.numeric and row - 1 in self.rows else ""
+        if style(above) == style(corner) != "" and role(above) == "unknown":
             raise Doubt(f"row {row} may be a title, or a label whose count must be filled in", {"header": 0})
         return False
 

@@ -307,8 +307,8 @@ def _checked_size(n: Any, times: np.ndarray) -> tuple[float | None, SizeHistory]
     by_time = {checks.number("a generation of n", time): size for time, size in n.items()}
     changes = np.array(sorted(by_time))
     sizes = np.array([checks.number(f"n at generation {t:g}", by_time[t], least=2, most=1e15) for t in changes])
-    if changes[0] > times.min() + 1e-9 * np.ptp(times):
-        raise InputError(f"n must give the size from generation {times.min():g} on; it begins at {changes[0]:g}")
+    if (delay := changes[0] - times.min()) > 1e-9 * np.ptp(times):
+        raise InputError(f"n must give the size from the first sample on; it begins {delay:g} generations later")
     first = max(np.searchsorted(changes, times.min(), "right") - 1, 0)
     history = SizeHistory(changes[first + 1 :], sizes[first:])
     knots, sizes = history.between(np.unique(times))

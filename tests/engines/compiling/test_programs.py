@@ -347,7 +347,7 @@ class Clumsy(fv.Individual):
 
 
 @pytest.mark.parametrize("agent_class", [Clumsy, fv.compiled(type("Clumsy", (Clumsy,), {}))])
-@pytest.mark.parametrize(("end", "is_saved"), [(10, False), (10.5, True)])
+@pytest.mark.parametrize(("end", "is_saved"), [(10, False), (10, True), (10.5, True)])
 def test_a_round_of_steps_is_finished_after_an_exception(agent_class, end, is_saved, tmp_path):
     calm, pop = (fv.Population(8, 0, agent_class=agent_class, dt=G(end / 2), rng=1) for _ in range(2))
     calm.risk = 0.0

@@ -33,6 +33,11 @@ def worst_gap_from(values, means, errors):
     return np.abs((np.mean(values, axis=0) - means) / np.hypot(stats.sem(values), errors)).max()
 
 
+def with_carriers(samples):
+    """By replicate, its shape and the carriers in each half of the sample."""
+    return np.c_[samples.table[SHAPE], samples.types.reshape(len(samples), 2, -1).sum(axis=2)]
+
+
 def genotypes(s, h):
     return fv.Fitness([[1, 1 + h * s], [1 + h * s, 1 + s]], diploid=True)
 
@@ -144,6 +149,53 @@ def test_standing_variation_that_is_laid_back_has_the_law_of_one_that_is_matched
     samples = fv.sample(10, **model, sweep=Sweep(0.12, start_frequency=0.25), replicates=200, rng=1)
     selected_since = np.array([(x.trajectory["frequency"] >= 0.25).idxmax() for x in samples])
     assert worst_gap_from(np.c_[samples.table[SHAPE], selected_since > ends], *MATCHED[begins, ends]) < 3.3
+
+
+def test_standing_variation_that_a_spine_guides_has_the_law_of_one_that_is_shifted(monkeypatch):
+    """In steady demes the window's width moves only the end, and a wide one takes fewer tries."""
+    monkeypatch.setattr(sweep_sampler, "_WINDOW", 0.1)
+    model = {"n": {"a": 60, "b": 120}, "migration": fv.per_generation(0.025)}
+    model["sweep"] = Sweep(0.8, start_frequency=0.3, end_frequency=0.7, deme="a", ended_ago=3)
+    guided = fv.sample(10, **model, changes=[fv.At(fv.ago(10), n={"a": 60})], replicates=1500, rng=1)
+    shifted = fv.sample(10, **model, replicates=15_000, rng=2)
+    assert guided._sampler._tries.has_spine
+    assert worst_gap(with_carriers(guided), with_carriers(shifted)) < 3.3
+
+
+def test_a_spine_follows_pulses_and_foundings(monkeypatch):
+    builder = demes.Builder()
+    epochs = [
+        {"start_size": 40, "end_time": 45},
+        {"start_size": 15, "end_time": 30},
+        {"start_size": 30, "end_size": 50},
+    ]
+    builder.add_deme("a", epochs=epochs)
+    builder.add_deme("b", ancestors=["a"], start_time=50, epochs=[{"start_size": 20}])
+    builder.add_migration(source="a", dest="b", rate=0.01)
+    for source, dest, share, time in [("a", "b", 0.4, 42), ("b", "a", 0.6, 36), ("b", "a", 0.5, 18)]:
+        builder.add_pulse(sources=[source], dest=dest, proportions=[share], time=time)
+    monkeypatch.setattr(sweep_sampler, "_WINDOW", 0.1)
+    monkeypatch.setattr(sweep_sampler, "_LEAST_STAYING", 0.001)
+    sweep = Sweep(0.6, start_frequency=0.3, end_frequency=0.8, deme="a", ended_ago=5)
+    samples = fv.sample({"a": 5, "b": 5}, demography=builder.resolve(), sweep=sweep, replicates=1500, rng=1)
+    # From 20,000 replicates without a spine, with `_LEAST_STAYING` at 2.
+    unguided = [45.502, 1.7043, 5.469, 4.0273, 2.2573], [0.125, 0.0077, 0.0177, 0.0068, 0.0139]
+    assert samples._sampler._tries.has_spine
+    assert worst_gap_from(with_carriers(samples), *unguided) < 3.3
+
+
+def test_a_spine_favours_no_onset_on_either_side_of_a_pulse(monkeypatch):
+    builder = demes.Builder(defaults={"epoch": {"start_size": 30}})
+    builder.add_deme("a")
+    builder.add_deme("b", ancestors=["a"], start_time=12)
+    builder.add_pulse(sources=["b"], dest="a", proportions=[0.7], time=11)
+    monkeypatch.setattr(sweep_sampler, "_WINDOW", 0.1)
+    sweep = Sweep(0.6, start_frequency=0.3, end_frequency=0.8, deme="a", ended_ago=2)
+    samples = fv.sample({"a": 1}, demography=builder.resolve(), sweep=sweep, replicates=400, rng=1)
+    onsets = np.array([(x.trajectory["a"] >= 0.3).idxmax() for x in samples])
+    assert samples._sampler._tries.has_spine
+    # From 8,000 replicates without a spine.
+    assert worst_gap_from(onsets > 11, 0.531, 0.0056) < 3.3
 
 
 def test_steps_agree_with_every_jump_where_selection_begins_while_another_deme_steps(monkeypatch):
@@ -343,6 +395,19 @@ def test_an_allele_can_arise_in_one_deme_and_end_in_another():
     sweep = Sweep(0.1, end_frequency=0.9, deme="old", end_deme="a")
     table = fv.sample({"a": 2}, demography=two_demes(), sweep=sweep, replicates=5, rng=1).table
     assert table["age"].min() > 60 and table["frequency"].min() > 0.85
+
+
+def test_an_allele_that_lasts_only_downstream_is_lost():
+    """Nothing comes back from the sink, so the source's sweep is that of a deme by itself."""
+    builder = demes.Builder(defaults={"epoch": {"start_size": 50}})
+    builder.add_deme("source")
+    builder.add_deme("sink")
+    builder.add_migration(source="source", dest="sink", rate=0.02)
+    beside = fv.sample(
+        {"source": 2}, demography=builder.resolve(), sweep=Sweep(0.3, deme="source"), replicates=2000, rng=1
+    )
+    alone = fv.sample(2, n=100, sweep=Sweep(0.3), replicates=10_000, rng=2)
+    assert worst_gap(beside.table[["age"]], alone.table[["age"]]) < 3.3
 
 
 def test_the_smallest_and_the_whole():

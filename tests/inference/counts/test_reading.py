@@ -106,6 +106,7 @@ SAME_COUNTS = [
     ("sep=,/species/" + "/".join("aaaaaaabbbcd"), {}),
     ("OTU9/" + "OTU10/" * 7 + "OTU2/" * 3 + "OTU3", {}),
     ("trees,/oak,7/ash,3/fir,1/elm,1", {"header": 0}),
+    ("species,/oak,7/ash,3/fir,1/elm,1", {}),
     ("Tree survey,/oak,7/ash,3/fir,1/elm,1", {}),
     ("birch/" + "oak/" * 7 + "ash/" * 3 + "fir", {"shape": "labels", "header": 0}),
     ("scientificName,year,individualCount/oak,2001,4/oak,2002,3/ash,2001,3/fir,2001,1/elm,2002,1", {}),

@@ -387,7 +387,7 @@ def test_samples_of_one_generation_are_pooled_in_any_order():
         (([0, 1], [1, 2], 10, 1), "n must"),
         (([0, 1], [1, 2], 10, 100, "additive"), "dominance"),
         (([0, 1], [[[1, 2], [1, 12]]], 10), "at replicate 1, generation 1"),
-        (([0, 9], [1, 2], 10, {3: 100}), "from generation 0 on"),
+        (([0, 9], [1, 2], 10, {3: 100}), "it begins 3 generations later"),
         (([0, 9], [1, 2], 10, {0: 100, 3: 1}), "n at generation 3"),
         (([0, 9], [1, 2], 10, [100] * 9), "map generations to sizes"),
     ],
