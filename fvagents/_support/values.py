@@ -70,7 +70,8 @@ def own_functions(owner: type) -> dict[str, Any]:
     """The methods and properties of a class and its bases that users have written, or that are marked as compiled."""
     ours = ("fvagents", "mesa", "builtins")
     bases = [base for base in owner.__mro__ if _COMPILED in vars(base) or base.__module__.partition(".")[0] not in ours]
-    members = {name: inspect.getattr_static(owner, name) for base in bases for name in vars(base)}
+    spaces = [vars(base) for base in owner.__mro__]
+    members = {name: next(x[name] for x in spaces if name in x) for base in bases for name in vars(base)}
     return {name: x for name, x in members.items() if inspect.isfunction(x) or isinstance(x, property | staticmethod)}
 
 

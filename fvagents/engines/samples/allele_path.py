@@ -11,15 +11,15 @@ variation.
 """
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
 from fvagents._support.compiled import inline, piece
+from fvagents.engines.samples import draws
 from fvagents.engines.samples.job import Job, ask, spend
 from fvagents.model import structure
 from fvagents.state.machine import bisect
-from fvagents.state.random import below, exponential, uniform
+from fvagents.state.random import exponential, uniform
 from fvagents.state.record import NOBODY, CoreState
 from fvagents.state.struct import Bytes, Codes, Indices, Reals, Struct, lay_out
 
@@ -43,9 +43,6 @@ FEW = 8
 # The most that selection and that drift move the rarer class in a step, as shares of it.
 LONGEST_STRIDE = 0.12
 _NOISE_A_STRIDE = 2.0
-# A normal law cut off at 3.3, so that no step leaps over the end of its range.
-_NORMALS = np.array([NormalDist().inv_cdf((i + 0.5) / 1024) for i in range(1024)])
-_NORMALS /= _NORMALS.std()
 
 
 class AllelePath(Struct):
@@ -247,7 +244,7 @@ def _is_cut_off(p: AllelePath) -> bool:
             for source in range(p.demes):
                 if p.route_chances[p.route[deme] * p.demes + source] > 0 and not p.is_upstream[source]:
                     p.is_upstream[source] = is_growing = True
-    return p.is_selected and not p.mutation
+    return bool(p.is_selected) and p.mutation == 0
 
 
 @inline
@@ -515,7 +512,7 @@ def _end_step(s: CoreState, p: AllelePath, deme: int) -> int:
 def _step(s: CoreState, p: AllelePath, deme: int) -> None:
     """Platen's explicit scheme of weak order 2 (Kloeden and Platen 1992, section 15.1)."""
     before, span = p.size[2 * deme + 1], p.span[deme]
-    normal = _NORMALS[below(s, len(_NORMALS))]
+    normal = draws.normal(s)
     drift, variance = _moments(p, deme, before)
     middle = before + drift * span
     spread = math.sqrt(variance * span)
@@ -565,9 +562,9 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
         for of_class in range(2 * deme, 2 * deme + 2):
             spared = guide * (of_class & 1)
             at_risk = p.size[of_class] - spared - (of_class == doomed)
-            _set_size(p, DEATHS, of_class, 0, spared + _binomial(s, at_risk, 1 - p.route_total[route]))
+            _set_size(p, DEATHS, of_class, 0, spared + draws.binomial(s, at_risk, 1 - p.route_total[route]))
     elif new < old:
-        left = guide + _hypergeometric(s, old - guide, carriers - guide, new - guide)
+        left = guide + draws.hypergeometric(s, old - guide, carriers - guide, new - guide)
         _set_size(p, DEATHS, 2 * deme + 1, 0, left)
         _set_size(p, DEATHS, 2 * deme, 0, new - left)
     if brings_spine:
@@ -581,7 +578,7 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
     for source in range(p.demes):
         chance = p.route_chances[route * p.demes + source]
         if chance > 0:
-            part = newcomers if chance > rest * (1 - 1e-9) else _binomial(s, newcomers, chance / rest)
+            part = newcomers if chance > rest * (1 - 1e-9) else draws.binomial(s, newcomers, chance / rest)
             _arrive(s, p, deme, source, part, 0.0)
             newcomers -= part
             rest -= chance
@@ -591,7 +588,9 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
 
 @piece
 def _arrive(s: CoreState, p: AllelePath, deme: int, source: int, count: float, sure_carriers: float) -> None:
-    carriers = sure_carriers + _binomial(s, count - sure_carriers, p.size[2 * source + 1] / max(p.total[source], 1.0))
+    carriers = sure_carriers + draws.binomial(
+        s, count - sure_carriers, p.size[2 * source + 1] / max(p.total[source], 1.0)
+    )
     _set_size(p, ARRIVALS, 2 * deme + 1, 2 * source + 1, p.size[2 * deme + 1] + carriers)
     _set_size(p, ARRIVALS, 2 * deme, 2 * source, p.size[2 * deme] + count - carriers)
 
@@ -602,39 +601,3 @@ def _set_size(p: AllelePath, kind: int, of_class: int, source: int, size: float)
         _log(p, kind, of_class, source)
         resize(p, of_class, size)
         p.log_frequency[p.entries - 1] = p.frequency[of_class >> 1] if p.total[of_class >> 1] else np.nan
-
-
-@piece
-def _binomial(s: CoreState, count: float, chance: float) -> float:
-    rarer = min(chance, 1 - chance)
-    hits = 0.0
-    if count * rarer > 30:
-        hits = _nearly_normal(s, count * rarer, count * rarer * (1 - rarer))
-    elif count * rarer > 0:
-        rate = -math.log1p(-rarer)
-        place = np.floor(exponential(s) / rate)
-        while place < count:
-            hits += 1
-            place += 1 + np.floor(exponential(s) / rate)
-    return hits if chance <= 0.5 else count - hits
-
-
-@piece
-def _hypergeometric(s: CoreState, total: float, marked: float, drawn: float) -> float:
-    """How many of the marked are among so many drawn."""
-    few_marked, few_drawn = min(marked, total - marked), min(drawn, total - drawn)
-    hits = 0.0
-    if few_marked * few_drawn > 30 * total:
-        mean = few_marked * few_drawn / total
-        hits = _nearly_normal(s, mean, mean * (1 - few_marked / total) * (total - few_drawn) / (total - 1))
-    else:
-        for i in range(int(min(few_marked, few_drawn))):
-            hits += uniform(s) * (total - i) < max(few_marked, few_drawn) - hits
-    hits = hits if few_drawn == drawn else few_marked - hits
-    return hits if few_marked == marked else drawn - hits
-
-
-@inline
-def _nearly_normal(s: CoreState, mean: float, variance: float) -> float:
-    """Rounding adds the twelfth to the variance again."""
-    return np.floor(mean + math.sqrt(variance - 1 / 12) * _NORMALS[below(s, len(_NORMALS))] + 0.5)
