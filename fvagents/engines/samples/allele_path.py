@@ -216,7 +216,7 @@ def go_on(s: CoreState, p: AllelePath, job: Job) -> int:
         p.now = p.now + wait if jumps else due
         if jumps:
             ending = look_at(s, p, _jump(s, p, jumping))
-        elif stepper == NOBODY and due == p.move_time[p.moves] and p.move_change[p.moves] == NOBODY:
+        elif stepper == NOBODY and due == p.move_time[p.moves] < np.inf and p.move_change[p.moves] == NOBODY:
             ending = _migrate_spine(s, p)
         elif stepper == NOBODY:
             is_over = p.change == p.last_change or p.change_time[p.change] > due
@@ -554,7 +554,9 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
     old, new = p.total[deme], p.size_table[p.change * p.demes + deme]
     carriers = p.size[2 * deme + 1]
     # A guided try is weighted by its frequency, which is to have one carrier more than chance would give.
-    guide = 1.0 if deme == p.guided_deme and new > 0 else 0.0
+    guide = 1.0 if deme == p.guided_deme else 0.0
+    if guide > new:
+        return IS_LOST
     brings_spine = p.move_change[p.moves] == change
     if kind == structure.PULSE:
         # The spine is spared, and one that arrives takes the place of a uniform member.
@@ -588,9 +590,8 @@ def _make_change(s: CoreState, p: AllelePath) -> int:
 
 @piece
 def _arrive(s: CoreState, p: AllelePath, deme: int, source: int, count: float, sure_carriers: float) -> None:
-    carriers = sure_carriers + draws.binomial(
-        s, count - sure_carriers, p.size[2 * source + 1] / max(p.total[source], 1.0)
-    )
+    frequency = p.size[2 * source + 1] / max(p.total[source], 1.0)
+    carriers = sure_carriers + draws.binomial(s, count - sure_carriers, frequency)
     _set_size(p, ARRIVALS, 2 * deme + 1, 2 * source + 1, p.size[2 * deme + 1] + carriers)
     _set_size(p, ARRIVALS, 2 * deme, 2 * source, p.size[2 * deme] + count - carriers)
 

@@ -7,8 +7,7 @@ within a narrow window. Some pilot paths, which are not kept, show which ages ne
 A size only sets the pace of a neutral allele's drift. So in a single deme, the neutral phase of standing variation is
 drawn at the size N(τ) of the time τ at which selection begins, and is then *laid back* over the true history. Alleles
 of one clock first reach their frequency at a rate in proportion to N(origin) / N(τ), which is a path's weight.
-Elsewhere a try ends at that *onset* of selection if it is too early, and a spine guides it there unless migration is
-strong.
+In other models the whole path is matched. A try is then dropped if that *onset* of selection comes too early.
 """
 
 import math
@@ -73,6 +72,7 @@ class Tries(Struct):
     deepest_fall: float
     #: A spine is used if it has this chance to stay in its deme from the first onset to the end.
     least_staying: float
+    #: The `window`, as a share of the mean time under selection.
     window_share: float
 
     method: int
@@ -266,8 +266,8 @@ def _begin_try(s: CoreState, p: AllelePath, q: Tries, job: Job) -> int:
     elif q.method != AGE_IS_GIVEN:
         p.horizon, p.last_change = np.inf, q.changes_before_end
     if q.has_spine:
-        row = changes_by(p, p.horizon) if q.method == MATCHING else p.last_change
-        if not spine.draw(s, p, job, p.horizon if q.method == MATCHING else q.end, row):
+        end = p.horizon if q.method == MATCHING else q.end
+        if not spine.draw(s, p, job, end, min(changes_by(p, end), p.last_change)):
             return IS_LOST
     return path.introduce(s, p)
 
@@ -279,7 +279,7 @@ def _pass_onset(s: CoreState, p: AllelePath, q: Tries, job: Job) -> int:
         _learn(p, q, job, p.now - q.origin + q.quickest, False)
         return IS_LOST
     if q.method == MATCHING and q.has_spine:
-        # The spine must stay from now on. With the chance of staying until now, that is as likely for every onset.
+        # The spine must make no more moves, which favours late onsets. The chance of staying until now evens that out.
         chance = spine.chance_to_stay(p, q.first_onset, p.now) * p.start_frequency / p.frequency[p.origin_deme]
         if p.moves or uniform(s) > chance:
             return IS_LOST

@@ -410,6 +410,17 @@ def test_an_allele_that_lasts_only_downstream_is_lost():
     assert worst_gap(beside.table[["age"]], alone.table[["age"]]) < 3.3
 
 
+@pytest.mark.parametrize("start", [0, 0.2])
+def test_a_try_that_fixes_only_in_a_sister_deme_is_passed_over(start):
+    builder = demes.Builder(defaults={"epoch": {"start_size": 10}})
+    builder.add_deme("old", epochs=[{"end_time": 15}])
+    builder.add_deme("a", ancestors=["old"])
+    builder.add_deme("b", ancestors=["old"])
+    sweep = Sweep(0.3, start_frequency=start, deme="old", end_deme="a")
+    samples = fv.sample({"a": 4}, demography=builder.resolve(), sweep=sweep, replicates=50, rng=1)
+    assert samples.types.all() and samples.table["age"].min() > 15
+
+
 def test_the_smallest_and_the_whole():
     assert fv.sample(1, n=10**12, sweep=Sweep(0.01), rng=1).table["frequency"][0] == 1
     for size, n in ((1, 1000), (2, 2), (200, 200)):
