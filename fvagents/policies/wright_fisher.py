@@ -43,5 +43,7 @@ class WrightFisher(Policy, Value):
             excess = sums[-1]
             count = rng.binomial(n, excess / (excess + n * (least / best)))
             children = rng.choice(n, count, replace=False, shuffle=False)
-            parents[children] = sums.searchsorted(rng.random(len(children)) * excess, side="right")
+            draws = rng.random(count) * excess
+            order = draws.argsort()  # The searches are several times faster in order.
+            parents[children[order]] = sums.searchsorted(draws[order], side="right")
         return parents, np.arange(n)
